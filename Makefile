@@ -10,7 +10,7 @@ MODULES := $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/.*' -
 CODE_MODULES := $(filter-out ./tools ./tools/%,$(MODULES))
 NODE_MODULES := clients/typescript/node_modules/.package-lock.json
 PROTO_TOOLS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(NODE_MODULES)
-BUF_TEMPLATES := buf.gen.yaml providers/internal/externalpb/buf.gen.yaml clients/typescript/buf.gen.yaml
+BUF_TEMPLATES := buf.gen.yaml providers/internal/externalgrpc/externalpb/buf.gen.yaml clients/typescript/buf.gen.yaml
 
 .PHONY: help build generate proto-image typescript demo sandbox test e2e oracle failover bench bench-server bench-agent bench-peer lint lint-go lint-proto lint-generated lint-modules clean
 
@@ -75,7 +75,7 @@ lint-proto: $(TOOLS)/buf
 lint-generated: $(PROTO_TOOLS)
 	fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	for template in $(BUF_TEMPLATES); do buf generate --template $$template --output "$$fresh"; done; \
-	for folder in proto providers/internal/externalpb clients/typescript/src/gen; do \
+	for folder in proto providers/internal/externalgrpc/externalpb clients/typescript/src/gen; do \
 	  diff -ru -x '*.proto' -x '*.binpb' -x '*.yaml' -x methods.go $$folder "$$fresh/$$folder" || { echo 'Generated code is stale: run make generate.' >&2; exit 1; }; \
 	done
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/config"
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/trim"
-	"github.com/plimsoll-dev/plimsoll/internal/workload"
+	"github.com/plimsoll-dev/plimsoll/internal/files/config"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/workload"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand/yunikorn"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/escalator"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/quota"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/utilization"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -23,9 +23,9 @@ var ErrNewerLedger = errors.New("the ledger is of a newer format than this relea
 // use, and that includes deciding on it.
 type Cluster struct {
 	index     *index.Index
-	escalator parsed[utilization.Config]
+	escalator parsed[escalator.Config]
 	// queues are from the settings, and watchedQueues from a ConfigMap.
-	queues, watchedQueues parsed[quota.Config]
+	queues, watchedQueues parsed[yunikorn.Config]
 }
 
 // NewCluster returns a cluster with nothing in it.

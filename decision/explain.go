@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand/yunikorn"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/quota"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -29,7 +29,7 @@ func ExplainPod(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Led
 	before.pending = nil
 	before.useRoom()
 	if node := before.fleet.Node(pod.Host.Name); node != nil && !slices.Contains(before.model.Displaced, pod) && !before.fleet.Expendable(pod) {
-		before.model.Lift(before.model.Needs(pod), before.model.Nodes[node.Rank])
+		before.model.RemovePod(before.model.Needs(pod), before.model.Nodes[node.Rank])
 	}
 	explanation := &pb.PodExplanation{Pod: name, Groups: before.packer.Verdicts(pod)}
 	if !pod.Bound() {
@@ -46,7 +46,7 @@ func ExplainPod(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Led
 	}
 	r.run()
 	explanation.Placement, explanation.Unhelped = about(name, r.plan.GetPlacements()), about(name, r.plan.GetUnhelpedPods())
-	if r.line == nil && !pod.Bound() && quota.Concerns([]*index.Pod{pod}) {
+	if r.line == nil && !pod.Bound() && yunikorn.Concerns([]*index.Pod{pod}) {
 		r.lineUp() // YuniKorn does not mark a pod that is over its quota, which is worth saying.
 	}
 	explanation.Summary = r.summary(pod, explanation)

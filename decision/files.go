@@ -3,7 +3,7 @@ package decision
 import (
 	"fmt"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/utilization"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/escalator"
 )
 
 // parsed remembers what a file's text was last read as, so that it is not read again each round.
@@ -21,8 +21,8 @@ func (p *parsed[T]) of(text string, parse func(string) (*T, error)) (*T, error) 
 	return p.value, p.err
 }
 
-func parseEscalator(text string) (*utilization.Config, error) {
-	config, err := utilization.Parse(text)
+func parseEscalator(text string) (*escalator.Config, error) {
+	config, err := escalator.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("escalator-config: %w", err)
 	}

@@ -6,19 +6,19 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand/yunikorn"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/quota"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
 // parseQueues returns nil for no text.
-func parseQueues(text string) (*quota.Config, error) {
+func parseQueues(text string) (*yunikorn.Config, error) {
 	if text == "" {
 		return nil, nil
 	}
-	config, err := quota.Parse(text)
+	config, err := yunikorn.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("yunikorn-queues: %w", err)
 	}
@@ -27,7 +27,7 @@ func parseQueues(text string) (*quota.Config, error) {
 
 // queuesOf returns YuniKorn's queues, or nil if they are not known. A faulty ConfigMap is only a
 // warning, since whoever can edit it must not be able to stop all scaling.
-func (c *Cluster) queuesOf(f *fleet.Fleet) (*quota.Config, error) {
+func (c *Cluster) queuesOf(f *clusterstate.State) (*yunikorn.Config, error) {
 	if text := f.Settings.YuniKornQueues; text != "" {
 		return c.queues.of(text, parseQueues)
 	}
@@ -37,7 +37,7 @@ func (c *Cluster) queuesOf(f *fleet.Fleet) (*quota.Config, error) {
 		if text == "" {
 			continue
 		}
-		config, err := c.watchedQueues.of(text, quota.Parse)
+		config, err := c.watchedQueues.of(text, yunikorn.Parse)
 		if err != nil {
 			f.Warn("ConfigMap %s is ignored, so every queue is treated as unlimited: %.500v", key, err)
 			return nil, nil
@@ -49,7 +49,7 @@ func (c *Cluster) queuesOf(f *fleet.Fleet) (*quota.Config, error) {
 		return config, nil
 	}
 	if len(sources) > 0 {
-		return quota.Default(), nil
+		return yunikorn.Default(), nil
 	}
 	return nil, nil
 }
@@ -75,7 +75,7 @@ func (r *round) lineUp() {
 	if r.queues == nil {
 		r.fleet.Warn("YuniKorn's queues are not known, so they are treated as unlimited; give --yunikorn-queues, or the agent --yunikorn-namespace")
 	}
-	r.line = quota.New(r.queues, r.fleet, r.pending)
+	r.line = yunikorn.New(r.queues, r.fleet, r.pending)
 	r.pending = r.line.Admitted()
 	// Waves suit kube-scheduler, and would leave a gang with part of its nodes.
 	r.fleet.Settings.ScaleUpWaves = 1
@@ -83,7 +83,7 @@ func (r *round) lineUp() {
 
 // revise reports whether the purchase is to be made again for other pods, and takes it back if so.
 func (r *round) revise() bool {
-	if r.line == nil || !r.line.Revise(r.packer.Stranded(), r.packer.Why) {
+	if r.line == nil || !r.line.Revise(r.packer.Unplaceable(), r.packer.Why) {
 		return false
 	}
 	r.pending = r.line.Admitted()

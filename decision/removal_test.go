@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -109,7 +109,7 @@ func TestADrainIsUndoneWhenItsNodeIsNeededAgain(t *testing.T) {
 	w.pod("web", 1000, light)
 	w.decide()
 	w.wantRemoved(light)
-	light.Taints = []*providerv1.Taint{{Key: keys.HardTaint, Effect: "NoSchedule"}}
+	light.Taints = []*providerv1.Taint{{Key: keys.ToBeDeletedTaint, Effect: "NoSchedule"}}
 	w.putNode(light)
 
 	w.pending("late", 1, 2000)

@@ -5,34 +5,34 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand/yunikorn"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/disruption"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/escalator"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/quota"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/scaledown"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/utilization"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // round is the steps of one decision, and what each leaves for the next.
 type round struct {
-	fleet   *fleet.Fleet
+	fleet   *clusterstate.State
 	plan    *pb.Plan
 	pending []*index.Pod
-	policy  *utilization.Policy
+	policy  *escalator.Policy
 	// queues is nil when they are not known, and line when no pod of YuniKorn asks for a node.
-	queues *quota.Config
-	line   *quota.Line
+	queues *yunikorn.Config
+	line   *yunikorn.Admission
 
-	model   *fleet.Model
+	model   *clusterstate.Model
 	totals  *limits.Totals
 	sets    *balance.Sets
 	packer  *scaleup.Packer
-	planner *scaledown.Planner
+	planner *disruption.Planner
 }
 
 func newRound(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*round, error) {
@@ -46,11 +46,11 @@ func newRound(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledge
 	if err != nil {
 		return nil, err
 	}
-	r := &round{fleet: fleet.Survey(c.index, groups, policy.Settings(s), last, now), plan: &pb.Plan{Status: new(pb.Status)}}
+	r := &round{fleet: clusterstate.Build(c.index, groups, policy.Settings(s), last, now), plan: &pb.Plan{Status: new(pb.Status)}}
 	if r.queues, err = c.queuesOf(r.fleet); err != nil {
 		return nil, err
 	}
-	r.policy = utilization.New(policy, r.fleet)
+	r.policy = escalator.New(policy, r.fleet)
 	for _, pod := range c.index.Unbound.Pods {
 		if notDemand(r.fleet, pod) == "" {
 			r.pending = append(r.pending, pod)
@@ -60,9 +60,9 @@ func newRound(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledge
 }
 
 // notDemand says why an unbound pod asks for no node, or nothing if it does.
-func notDemand(f *fleet.Fleet, pod *index.Pod) string {
+func notDemand(f *clusterstate.State, pod *index.Pod) string {
 	delay := f.Settings.NewPodScaleUpDelay
-	if annotation := pod.Class.Annotations[keys.PodScaleUpDelay]; annotation != "" {
+	if annotation := pod.Replicas.Annotations[keys.PodScaleUpDelay]; annotation != "" {
 		if own, err := time.ParseDuration(annotation); err == nil {
 			delay = max(delay, own)
 		}
@@ -74,7 +74,7 @@ func notDemand(f *fleet.Fleet, pod *index.Pod) string {
 		return "the scheduler is making room for it on node " + pod.Nominated
 	case !pod.Unschedulable:
 		return "the scheduler has not marked it Unschedulable"
-	case pod.Class.Daemon:
+	case pod.Replicas.Daemon:
 		return "it belongs to a DaemonSet"
 	case f.Expendable(pod):
 		return "its priority is below --expendable-pods-priority-cutoff"
@@ -86,7 +86,7 @@ func notDemand(f *fleet.Fleet, pod *index.Pod) string {
 
 func (r *round) run() *pb.Ledger {
 	f := r.fleet
-	if quota.Concerns(r.pending) {
+	if yunikorn.Concerns(r.pending) {
 		r.lineUp()
 	}
 	for again := true; again; again = r.revise() {
@@ -100,7 +100,7 @@ func (r *round) run() *pb.Ledger {
 	if r.line != nil {
 		r.line.Record(r.plan)
 	}
-	r.planner = scaledown.New(f, r.model, r.totals, r.sets, r.plan)
+	r.planner = disruption.New(f, r.model, r.totals, r.sets, r.plan)
 	r.policy.Reap(r.planner)
 	r.planner.Run()
 	r.policy.WithholdDryMode(r.plan)
@@ -113,10 +113,10 @@ func (r *round) run() *pb.Ledger {
 // or a minimum asks for, and then on nodes of their own.
 func (r *round) buy() {
 	if r.policy.Active() {
-		if r.policy.Steer(r.model, r.pending, r.packer.Homeless()) {
+		if r.policy.Reconcile(r.model, r.pending, r.packer.Unplaced()) {
 			r.useRoom()
 		}
-		for r.policy.Relieve(r.packer.Homeless()) {
+		for r.policy.UntaintForPending(r.packer.Unplaced()) {
 			r.useRoom()
 		}
 	}
@@ -150,7 +150,7 @@ func (r *round) reprieve() (undone bool) {
 		}
 		if homeless == nil {
 			// A gang may yet be withdrawn, and a drain that is undone stays so.
-			if homeless = r.packer.Homeless(); r.line != nil {
+			if homeless = r.packer.Unplaced(); r.line != nil {
 				homeless = r.line.WithoutGangs(homeless)
 			}
 		}

@@ -5,7 +5,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -34,7 +34,7 @@ func (r *round) report() {
 	for _, clock := range f.Ledger.GetUnneeded() {
 		status.Groups[f.Node(clock.GetNode()).Group.ID].UnneededNodes++
 	}
-	status.ScaleDownInCooldown = slices.ContainsFunc(f.Groups, func(g *fleet.Group) bool { return !g.Policy && r.planner.Cooldown(g, true) != "" })
+	status.ScaleDownInCooldown = slices.ContainsFunc(f.Groups, func(g *clusterstate.Group) bool { return !g.Policy && r.planner.Cooldown(g, true) != "" })
 	if !f.Wake.IsZero() {
 		status.Wake = timestamppb.New(f.Wake)
 	}
@@ -42,14 +42,14 @@ func (r *round) report() {
 	r.plan.Stats = &pb.Stats{Nodes: int32(len(f.Nodes)), Pods: int32(len(f.Index.Pods))}
 }
 
-func groupStatus(f *fleet.Fleet, g *fleet.Group) *pb.GroupStatus {
+func groupStatus(f *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {
 	status := &pb.GroupStatus{
 		Name: g.Name, MinSize: int32(g.Min), MaxSize: int32(g.Max), TargetSize: int32(g.Target),
-		Nodes: countNodes(g.Nodes, []*fleet.Group{g}), PricePerHour: g.Price(1), Unavailable: g.Unavailable,
+		Nodes: countNodes(g.Nodes, []*clusterstate.Group{g}), PricePerHour: g.Price(1), Unavailable: g.Unavailable,
 		GpuResource: g.GPUResource, GpuType: g.GPUType, DryRun: g.DryRun,
 	}
 	if status.Unavailable == "" {
-		status.Unavailable = g.Sick
+		status.Unavailable = g.Unhealthy
 	}
 	if backoff := g.Record.GetBackoff(); f.BackedOff(g) {
 		status.BackoffUntil, status.BackoffCode, status.BackoffMessage = backoff.GetUntil(), backoff.GetCode(), backoff.GetMessage()
@@ -57,17 +57,17 @@ func groupStatus(f *fleet.Fleet, g *fleet.Group) *pb.GroupStatus {
 	return status
 }
 
-func countNodes(nodes []*fleet.Node, groups []*fleet.Group) *pb.NodeCounts {
-	var by [fleet.Removing + 1]int32
+func countNodes(nodes []*clusterstate.Node, groups []*clusterstate.Group) *pb.NodeCounts {
+	var by [clusterstate.Removing + 1]int32
 	for _, node := range nodes {
 		by[node.State]++
 	}
 	counts := &pb.NodeCounts{
-		Ready: by[fleet.Ready], Unready: by[fleet.Unready], Starting: by[fleet.Starting], Suspended: by[fleet.Suspended], Removing: by[fleet.Removing],
+		Ready: by[clusterstate.Ready], Unready: by[clusterstate.Unready], Starting: by[clusterstate.Starting], Suspended: by[clusterstate.Suspended], Removing: by[clusterstate.Removing],
 	}
 	for _, g := range groups {
-		counts.Unregistered += int32(g.Coming)
-		counts.LongUnregistered += int32(g.Stalled)
+		counts.Unregistered += int32(g.Upcoming)
+		counts.LongUnregistered += int32(g.LongUnregistered)
 	}
 	return counts
 }

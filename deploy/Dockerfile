@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/plimsoll-dev/plimsoll/internal/version.release=$VERSION" \
+    -ldflags "-s -w -X github.com/plimsoll-dev/plimsoll/internal/process/version.release=$VERSION" \
     -o /out/ ./cmd/...
 
 FROM scratch

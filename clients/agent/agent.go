@@ -24,7 +24,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 )
 
 // The defaults of the [Config] fields of the same names.

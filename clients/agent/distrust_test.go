@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -166,7 +166,7 @@ func TestANodeThatRegistersUnderADeleteCallTakesNoPods(t *testing.T) {
 		w.commit(func(l *pb.Ledger) { callDeleting(l, "late") })
 		w.put(newNode("late"))
 		w.wait(time.Second)
-		w.wantTaints("late", keys.HardTaint)
+		w.wantTaints("late", keys.ToBeDeletedTaint)
 
 		w.commit(func(l *pb.Ledger) { l.Groups[0].Call.Refused = true })
 		if w.propose(func(l *pb.Ledger) { l.Groups[0].Call.Refused = false }) {

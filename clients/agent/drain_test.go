@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -26,7 +26,7 @@ func TestARemovalFromTaintToDeletedNode(t *testing.T) {
 		w.commit(removing("a"))
 
 		w.wait(4 * time.Second)
-		w.wantTaints("a", "theirs", keys.HardTaint)
+		w.wantTaints("a", "theirs", keys.ToBeDeletedTaint)
 		w.wantEvicted("a-small", false)
 
 		w.wait(10 * time.Second)
@@ -52,7 +52,7 @@ func TestARemovalFromTaintToDeletedNode(t *testing.T) {
 
 		w.commit(deletingMachine("a"))
 		w.wait(time.Minute)
-		w.wantTaints("a", "theirs", keys.HardTaint)
+		w.wantTaints("a", "theirs", keys.ToBeDeletedTaint)
 		w.commit(func(l *pb.Ledger) { l.Removals[0].Phase, l.Groups[0].Call = gone, nil })
 		w.wait(time.Second)
 		if w.node("a") != nil || w.node("b") == nil {
@@ -141,7 +141,7 @@ func TestTheEvictionTimeRunsAcrossLeaders(t *testing.T) {
 		second := w.start(agent.Config{})
 		w.wait(35 * time.Second)
 		w.wantPhase("a", draining, "")
-		w.wantTaints("a", keys.HardTaint)
+		w.wantTaints("a", keys.ToBeDeletedTaint)
 		w.wait(20 * time.Second)
 		w.wantPhase("a", failed, "could not be evicted in 2m0s")
 		w.wantTaints("a")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 )
 
 const releaseTimeout = 2 * time.Second

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -90,9 +90,9 @@ func TestADeposedLeaderLeavesItsSuccessorsTaint(t *testing.T) {
 	inWorld(t, func(w *world) {
 		p := w.start(agent.Config{})
 		w.takeLedger(removing("a"))
-		w.put(newNode("a", tainted(keys.HardTaint), func(node *corev1.Node) { node.Annotations[keys.Tainted] = "true" }))
+		w.put(newNode("a", tainted(keys.ToBeDeletedTaint), func(node *corev1.Node) { node.Annotations[keys.Tainted] = "true" }))
 		w.wait(time.Second / 2)
-		w.wantTaints("a", keys.HardTaint)
+		w.wantTaints("a", keys.ToBeDeletedTaint)
 		if len(p.made("GET /api/v1/nodes/a")) == 0 {
 			w.Error("the old leader never took the taint for a stale one")
 		}
@@ -215,7 +215,7 @@ func TestTheAgentOutlastsTheAPIServer(t *testing.T) {
 
 func TestADryRunOnlyReads(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.put(newNode("a"), newNode("b", tainted(keys.HardTaint)), newPod("web", "a"), newPod("pending", ""))
+		w.put(newNode("a"), newNode("b", tainted(keys.ToBeDeletedTaint)), newPod("web", "a"), newPod("pending", ""))
 		p := w.start(agent.Config{DryRun: true})
 		plan := &pb.Plan{
 			Status:       &pb.Status{UnschedulablePods: 1, Groups: []*pb.GroupStatus{{Name: "general"}}},

@@ -19,8 +19,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -34,7 +34,7 @@ func TestSoftTaintsFollowTheLedger(t *testing.T) {
 			l.Unneeded[1].DryRun = true
 			l.Unneeded = append(l.Unneeded, &pb.Unneeded{Node: "foreign"})
 		})
-		want := corev1.Taint{Key: keys.SoftTaint, Value: strconv.FormatInt(time.Now().Unix(), 10), Effect: corev1.TaintEffectPreferNoSchedule}
+		want := corev1.Taint{Key: keys.DeletionCandidateTaint, Value: strconv.FormatInt(time.Now().Unix(), 10), Effect: corev1.TaintEffectPreferNoSchedule}
 		w.wait(time.Minute)
 		if got := w.node("a").Spec.Taints; len(got) != 1 || got[0] != want || len(p.made("PATCH")) != 1 {
 			w.Fatalf("the taints are %v after %q, want %v after one patch", got, p.made("PATCH"), want)
@@ -59,30 +59,30 @@ func TestSoftTaintsAreSpreadOutAndDelayNoRemoval(t *testing.T) {
 		w.wait(time.Second)
 		w.commit(removing("a"))
 		w.wait(time.Second)
-		w.wantTaints("a", keys.HardTaint)
+		w.wantTaints("a", keys.ToBeDeletedTaint)
 		if patches := len(p.made("PATCH")); patches > 31 {
 			w.Errorf("%d patches in two seconds", patches)
 		}
 		w.wait(15 * time.Second)
 		for _, name := range names {
-			w.wantTaints(name, keys.SoftTaint)
+			w.wantTaints(name, keys.DeletionCandidateTaint)
 		}
 	})
 }
 
 func TestAnotherAutoscalersTaintsAreLiftedOnlyInGroupsThatPlimsollScales(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.put(newNode("member", tainted(keys.HardTaint), tainted(keys.SoftTaint)), newNode("foreign", tainted(keys.HardTaint)))
+		w.put(newNode("member", tainted(keys.ToBeDeletedTaint), tainted(keys.DeletionCandidateTaint)), newNode("foreign", tainted(keys.ToBeDeletedTaint)))
 		w.start(agent.Config{})
 		plan := &pb.Plan{Status: &pb.Status{Groups: []*pb.GroupStatus{{Name: "general", DryRun: true}}}}
 		w.round(w.stream(), plan, func(l *pb.Ledger) { manage(l, "member") })
 		w.wait(time.Minute)
-		w.wantTaints("member", keys.HardTaint, keys.SoftTaint)
+		w.wantTaints("member", keys.ToBeDeletedTaint, keys.DeletionCandidateTaint)
 
 		w.round(w.stream(), &pb.Plan{Status: &pb.Status{Groups: []*pb.GroupStatus{{Name: "general"}}}}, nil)
 		w.wait(time.Second)
 		w.wantTaints("member")
-		w.wantTaints("foreign", keys.HardTaint)
+		w.wantTaints("foreign", keys.ToBeDeletedTaint)
 	})
 }
 
@@ -128,7 +128,7 @@ func TestATaintSetAtTheSameMomentIsKept(t *testing.T) {
 		})
 		w.commit(removing("a"))
 		w.wait(time.Second)
-		w.wantTaints("a", "theirs", keys.HardTaint)
+		w.wantTaints("a", "theirs", keys.ToBeDeletedTaint)
 	})
 }
 

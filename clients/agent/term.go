@@ -16,7 +16,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/mirror"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 

@@ -15,10 +15,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
-	"github.com/plimsoll-dev/plimsoll/internal/logging"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 )
 
 type agentFlags struct {

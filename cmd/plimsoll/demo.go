@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll-dev/plimsoll/internal/demo"
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/demo"
 )
 
 func newDemoCommand() *cobra.Command {

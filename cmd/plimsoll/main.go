@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll-dev/plimsoll/internal/cli"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/cli"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 )
 
 func main() {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	"github.com/plimsoll-dev/plimsoll/server"
 )
 

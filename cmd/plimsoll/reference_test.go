@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-dev/plimsoll/internal/config"
+	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/providers/aws"
 	"github.com/plimsoll-dev/plimsoll/providers/externalgrpc"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"

@@ -11,11 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
-	"github.com/plimsoll-dev/plimsoll/internal/clusterfile"
-	"github.com/plimsoll-dev/plimsoll/internal/config"
-	"github.com/plimsoll-dev/plimsoll/internal/logging"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/serverconfig"
+	"github.com/plimsoll-dev/plimsoll/internal/files/config"
+	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	"github.com/plimsoll-dev/plimsoll/server"
 )
@@ -98,17 +98,17 @@ func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
 	return c.serve(ctx, log)
 }
 
-func (c *serverCommand) readClusters() (*clusterfile.File, error) {
+func (c *serverCommand) readClusters() (*serverconfig.File, error) {
 	// The server logs the warnings itself, for each cluster's final settings.
 	base, _, err := c.decision.Load()
 	if err != nil {
 		return nil, err
 	}
-	defaults := clusterfile.Defaults{Settings: base, Security: c.providerSecurity}
+	defaults := serverconfig.Defaults{Settings: base, Security: c.providerSecurity}
 	if c.clustersFile != "" {
-		return clusterfile.Read(c.clustersFile, defaults)
+		return serverconfig.Read(c.clustersFile, defaults)
 	}
-	return clusterfile.Single(c.clusterName, c.providers, defaults)
+	return serverconfig.Single(c.clusterName, c.providers, defaults)
 }
 
 func (c *serverCommand) serve(ctx context.Context, log *zap.Logger) error {

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 	"github.com/plimsoll-dev/plimsoll/providers/internal/memo"
 	"github.com/plimsoll-dev/plimsoll/providers/internal/recent"

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/plimsoll-dev/plimsoll/internal/textfile"
-	"github.com/plimsoll-dev/plimsoll/internal/yamltree"
+	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 )
 
 // prices are per hour. A group's own price beats those of its instance types.

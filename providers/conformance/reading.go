@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-dev/plimsoll/internal/listing"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 

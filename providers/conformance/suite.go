@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/internal/listing"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
-	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalpb"
+	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalgrpc/externalpb"
 	"github.com/plimsoll-dev/plimsoll/providers/internal/memo"
 	"github.com/plimsoll-dev/plimsoll/providers/internal/recent"
 )

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/kwok"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/kwok"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 	pt "github.com/plimsoll-dev/plimsoll/providers/internal/plugintest"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"

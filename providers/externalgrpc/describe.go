@@ -14,10 +14,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
-	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalpb"
+	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalgrpc/externalpb"
 )
 
 // description is the part of a group that seldom changes.

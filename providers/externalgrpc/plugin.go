@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/textfile"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
-	"github.com/plimsoll-dev/plimsoll/providers/internal/kube"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"
 )
 
@@ -49,7 +49,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.startupHold, "startup-hold", 15*time.Second, "change nothing for this long, so that a call sent before a restart can land")
 	flags.StringVar(&o.groups, "groups", "", "node-group file with templates and prices for groups that the plugin does not describe")
 	flags.BoolVar(&o.readNodes, "read-nodes", false, "send each Node's name, labels and annotations with its deletion, which some plugins need")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "with --read-nodes, the "+kube.FlagHelp)
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "with --read-nodes, the "+kubeclient.FlagHelp)
 }
 
 func (o *options) open(ctx context.Context, _ *zap.Logger) (kit.Backend, error) {
@@ -78,7 +78,7 @@ func (o *options) open(ctx context.Context, _ *zap.Logger) (kit.Backend, error) 
 		}
 	}
 	if o.readNodes {
-		if a.cluster, err = kube.Connect(o.kubeconfig); err != nil {
+		if a.cluster, err = kubeclient.Connect(o.kubeconfig); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
-	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalpb"
+	ext "github.com/plimsoll-dev/plimsoll/providers/internal/externalgrpc/externalpb"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"
 )
 

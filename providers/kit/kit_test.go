@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-dev/plimsoll/internal/kwok"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/kwok"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 	pt "github.com/plimsoll-dev/plimsoll/providers/internal/plugintest"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"

@@ -13,11 +13,11 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/plimsoll-dev/plimsoll/internal/logging"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
-	"github.com/plimsoll-dev/plimsoll/internal/version"
+	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
-	"github.com/plimsoll-dev/plimsoll/providers/internal/bridge"
+	"github.com/plimsoll-dev/plimsoll/providers/internal/externalgrpc/bridge"
 )
 
 // Plugin is a plugin's command line.

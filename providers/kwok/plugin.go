@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/kwok"
-	"github.com/plimsoll-dev/plimsoll/providers/internal/kube"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/kwok"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"
 )
 
@@ -26,7 +26,7 @@ func Plugin() kit.Plugin {
 		Example: "  plimsoll-provider-kwok --groups groups.yaml --kubeconfig kubeconfig --boot-delay 20s",
 		Flags: func(flags *pflag.FlagSet) {
 			flags.StringVar(&groups, "groups", "", "the node-group file (required)")
-			flags.StringVar(&kubeconfig, "kubeconfig", "", kube.FlagHelp)
+			flags.StringVar(&kubeconfig, "kubeconfig", "", kubeclient.FlagHelp)
 			flags.StringVar(&options.Namespace, "namespace", kwok.DefaultNamespace, "namespace of the ConfigMaps that record the groups")
 			flags.DurationVar(&options.BootDelay, "boot-delay", 0, "time from a growth until its nodes register")
 			flags.DurationVar(&options.GPUDelay, "gpu-delay", 0, "time from a node's registering until it shows its GPUs")
@@ -42,7 +42,7 @@ func Plugin() kit.Plugin {
 			if err != nil {
 				return nil, err
 			}
-			client, err := kube.Connect(kubeconfig)
+			client, err := kubeclient.Connect(kubeconfig)
 			if err != nil {
 				return nil, err
 			}

@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/plimsoll-dev/plimsoll/internal/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/textfile"
-	generators "github.com/plimsoll-dev/plimsoll/internal/workload"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	generators "github.com/plimsoll-dev/plimsoll/internal/testing/workload"
 )
 
 // workload is a cluster with pending pods, all in the default namespace.

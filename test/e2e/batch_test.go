@@ -5,7 +5,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
 const escalatorFile = `node_groups:

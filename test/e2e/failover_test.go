@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	"github.com/plimsoll-dev/plimsoll/test/rig"
 )
@@ -105,8 +105,8 @@ func TestKilledDuringADrain(t *testing.T) {
 			back := time.Now()
 			s.passRounds(2)
 			s.await(s.targetsAre(sizes{"general": 2}))
-			s.check(s.tainted(keys.HardTaint, 1))
-			draining := s.nodesWithTaint(keys.HardTaint)[0].Name
+			s.check(s.tainted(keys.ToBeDeletedTaint, 1))
+			draining := s.nodesWithTaint(keys.ToBeDeletedTaint)[0].Name
 
 			s.letPodsStop()
 			s.await(s.targetsAre(sizes{"general": 1}))
@@ -131,7 +131,7 @@ func (s *scene) letPodsStop() {
 func TestTimersOutliveEveryComponent(t *testing.T) {
 	s := newScene(t, []group{{name: "general", nodes: 2}})
 	s.attach("--scale-down-unneeded-time=1h")
-	s.await(s.tainted(keys.SoftTaint, 2))
+	s.await(s.tainted(keys.DeletionCandidateTaint, 2))
 	before, err := s.ledger()
 	s.must(err)
 	s.must(exactly("clocks", len(before.GetUnneeded()), 2))

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
 const gpuResource = "nvidia.com/gpu"

@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/test/rig"
 )
 
 func (s *scene) noTaintLeft() error {
-	return all([]condition{s.tainted(keys.HardTaint, 0), s.tainted(keys.SoftTaint, 0)})()
+	return all([]condition{s.tainted(keys.ToBeDeletedTaint, 0), s.tainted(keys.DeletionCandidateTaint, 0)})()
 }
 
 func TestConsolidationKeepsWithinABudget(t *testing.T) {
@@ -45,11 +45,11 @@ func TestPodThatLandsWithTheTaintSurvives(t *testing.T) {
 			s.deploy("web", c.pods, "500m")
 			s.await(s.running("web", c.pods))
 			s.attach(append(quickScaleDown, "--node-delete-delay-after-taint=10s")...)
-			s.await(s.tainted(keys.HardTaint, 1))
+			s.await(s.tainted(keys.ToBeDeletedTaint, 1))
 
 			// This is a binding by a scheduler that has not seen the taint yet. The pod has no
 			// controller, so nothing would bring it back.
-			node := s.nodesWithTaint(keys.HardTaint)[0].Name
+			node := s.nodesWithTaint(keys.ToBeDeletedTaint)[0].Name
 			late := podOf("late", "500m")
 			late.Name, late.Spec.NodeName = "late", node
 			_, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(),

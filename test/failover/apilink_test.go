@@ -11,7 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
 
 // apiLink is the network between an agent and the API server.

@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -106,7 +106,7 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 	}
 	for _, removal := range a.ledger.GetRemovals() {
 		node := simcluster.Get[*corev1.Node](s, "", removal.GetNode())
-		if node == nil || simcluster.NodeReady(node) && !hasTaint(node, keys.HardTaint) {
+		if node == nil || simcluster.NodeReady(node) && !hasTaint(node, keys.ToBeDeletedTaint) {
 			a.spoilFor(removal.GetNode(), a.world.cloud.group(removal.GetGroup()).pool, 0)
 		}
 	}
@@ -167,9 +167,9 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 	before, _ := change.Old.(*corev1.Node)
 	after, _ := change.New.(*corev1.Node)
 	node := cmp.Or(after, before)
-	if hasTaint(after, keys.HardTaint) {
+	if hasTaint(after, keys.ToBeDeletedTaint) {
 		a.spoil(node.Name, node.Labels[poolLabel])
-	} else if hasTaint(before, keys.HardTaint) && simcluster.NodeReady(node) || after == nil {
+	} else if hasTaint(before, keys.ToBeDeletedTaint) && simcluster.NodeReady(node) || after == nil {
 		a.spoilFor(node.Name, node.Labels[poolLabel], 0)
 	}
 	gained := func(key string) bool { return hasTaint(after, key) && !hasTaint(before, key) }
@@ -184,9 +184,9 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 			a.report(writesCommitted, "%s deleted the Node %s", change.Actor, node.Name)
 		}
 	default:
-		a.world.note("%s leaves %s with hard taint %t, soft taint %t", change.Actor, node.Name, hasTaint(after, keys.HardTaint), hasTaint(after, keys.SoftTaint))
-		if gained(keys.HardTaint) && !a.intended(node.Name, "draining", "drained", "deleting", "gone", "doomed") ||
-			gained(keys.SoftTaint) && !a.intended(node.Name, "unneeded") {
+		a.world.note("%s leaves %s with hard taint %t, soft taint %t", change.Actor, node.Name, hasTaint(after, keys.ToBeDeletedTaint), hasTaint(after, keys.DeletionCandidateTaint))
+		if gained(keys.ToBeDeletedTaint) && !a.intended(node.Name, "draining", "drained", "deleting", "gone", "doomed") ||
+			gained(keys.DeletionCandidateTaint) && !a.intended(node.Name, "unneeded") {
 			a.report(writesCommitted, "%s tainted %s", change.Actor, node.Name)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"
 	"github.com/plimsoll-dev/plimsoll/server"
 )

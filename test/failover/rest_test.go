@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
 
 // unrest returns what keeps the cluster from having been at rest since the given time, or nil.
@@ -18,7 +18,7 @@ func (a *auditor) unrest(s *simcluster.Store, since time.Time) *violation {
 	nodes := simcluster.All[*corev1.Node](s)
 	members, free := map[string]int32{}, map[string]int{}
 	for _, node := range nodes {
-		if hasTaint(node, keys.HardTaint) || hasTaint(node, keys.SoftTaint) {
+		if hasTaint(node, keys.ToBeDeletedTaint) || hasTaint(node, keys.DeletionCandidateTaint) {
 			return &violation{leavesNoTaint, fmt.Sprintf("%s has %v", node.Name, node.Spec.Taints)}
 		}
 		members[node.Labels[keys.NodeGroup]]++

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
 
 // longestBind is within the wait that follows a hard taint, as a scheduler's is meant to be.
@@ -99,7 +99,7 @@ func protected(pod *corev1.Pod) bool {
 func (w *world) raceTheTaint(change simcluster.Change) {
 	before, _ := change.Old.(*corev1.Node)
 	node, _ := change.New.(*corev1.Node)
-	if before == nil || node == nil || hasTaint(before, keys.HardTaint) || !hasTaint(node, keys.HardTaint) ||
+	if before == nil || node == nil || hasTaint(before, keys.ToBeDeletedTaint) || !hasTaint(node, keys.ToBeDeletedTaint) ||
 		!simcluster.NodeReady(node) || !w.strikes(landOnTaint, node.Name) {
 		return
 	}

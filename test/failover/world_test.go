@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/simcluster"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
 
 const (

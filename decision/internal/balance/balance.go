@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -21,21 +21,21 @@ var placeLabels = []string{
 
 // Sets finds each group's similar groups when first asked.
 type Sets struct {
-	fleet    *fleet.Fleet
-	model    *fleet.Model
-	siblings map[*fleet.Group][]*fleet.Group
+	state    *clusterstate.State
+	model    *clusterstate.Model
+	siblings map[*clusterstate.Group][]*clusterstate.Group
 }
 
 // Of returns the similar sets of a fleet.
-func Of(f *fleet.Fleet, m *fleet.Model) *Sets {
-	return &Sets{fleet: f, model: m, siblings: map[*fleet.Group][]*fleet.Group{}}
+func Of(f *clusterstate.State, m *clusterstate.Model) *Sets {
+	return &Sets{state: f, model: m, siblings: map[*clusterstate.Group][]*clusterstate.Group{}}
 }
 
 // Siblings returns the group and those that are balanced with it, in order of name.
-func (s *Sets) Siblings(g *fleet.Group) []*fleet.Group {
+func (s *Sets) Siblings(g *clusterstate.Group) []*clusterstate.Group {
 	if s.siblings[g] == nil {
-		for _, other := range s.fleet.Groups {
-			if other == g || s.fleet.Settings.BalanceSimilarNodeGroups && len(s.Differences(g, other)) == 0 {
+		for _, other := range s.state.Groups {
+			if other == g || s.state.Settings.BalanceSimilarNodeGroups && len(s.Differences(g, other)) == 0 {
 				s.siblings[g] = append(s.siblings[g], other)
 			}
 		}
@@ -44,7 +44,7 @@ func (s *Sets) Siblings(g *fleet.Group) []*fleet.Group {
 }
 
 // Differences puts in words each way in which two groups are not similar.
-func (s *Sets) Differences(a, b *fleet.Group) []string {
+func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	// A live node lists resources and labels that no description has, so like is compared with like.
 	first, second := a.Template, b.Template
 	mixed := (a.Record.GetLearned() == nil) != (b.Record.GetLearned() == nil)
@@ -54,7 +54,7 @@ func (s *Sets) Differences(a, b *fleet.Group) []string {
 	if first == nil || second == nil {
 		return []string{"what one of them holds is not known"}
 	}
-	config := s.fleet.Settings
+	config := s.state.Settings
 	var found []string
 	if len(config.BalancingLabels) > 0 {
 		for _, key := range config.BalancingLabels {
@@ -82,7 +82,7 @@ func (s *Sets) Differences(a, b *fleet.Group) []string {
 
 // free is what the group's DaemonSets leave of the compared template. Static pods come off only
 // if that template knows of them.
-func (s *Sets) free(g *fleet.Group, compared *pb.NodeTemplate) map[string]int64 {
+func (s *Sets) free(g *clusterstate.Group, compared *pb.NodeTemplate) map[string]int64 {
 	m := s.model
 	free := m.Vector(compared.GetAllocatable())
 	free.Add(m.Vector(compared.GetStaticPods()), -1)

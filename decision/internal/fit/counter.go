@@ -133,7 +133,7 @@ type counterKey struct {
 }
 
 // counterOf returns the counter for the key, counting the given classes if it is new.
-func (s *Sim) counterOf(key counterKey, classes func() []*index.Class) *counter {
+func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *counter {
 	c := s.counters[key]
 	if c == nil {
 		c = &counter{topology: key.topology, scope: key.scope, counts: map[int32]int32{}}
@@ -145,8 +145,8 @@ func (s *Sim) counterOf(key counterKey, classes func() []*index.Class) *counter 
 	return c
 }
 
-func (s *Sim) count(c *counter, source *index.Class) {
-	counted := s.classOf(source)
+func (s *Sim) count(c *counter, source *index.ReplicaGroup) {
+	counted := s.rulesOf(source)
 	counted.countedBy = append(counted.countedBy, c)
 	for _, pod := range source.Pods {
 		if pod.Host.Node != nil {

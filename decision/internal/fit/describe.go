@@ -19,7 +19,7 @@ func (s *Sim) Explain(needs *Needs, node *Node) (Rule, string) {
 func (s *Sim) ExplainNew(needs *Needs, t *Template) (Rule, string) {
 	mark := s.Mark()
 	defer s.Undo(mark)
-	rule, words := s.Explain(needs, s.Open(t, t.blank.Name))
+	rule, words := s.Explain(needs, s.AddNode(t, t.blank.Name))
 	if rule == Resources {
 		if d := t.Free.lacks(needs.Request); t.Free[d] < t.blank.Allocatable[d] {
 			words += " after DaemonSets"
@@ -29,7 +29,7 @@ func (s *Sim) ExplainNew(needs *Needs, t *Template) (Rule, string) {
 }
 
 func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
-	sh, neighbours := needs.class.shape, s.neighboursOf(needs.class)
+	sh, neighbours := needs.replicas.spec, s.neighboursOf(needs.replicas)
 	switch rule {
 	case Fits:
 	case Resources:
@@ -49,7 +49,7 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 		}
 		return "needs a node with " + describeSelector(sh.constraints.GetNodeAffinity())
 	case Volume:
-		c := s.unreachableClaim(needs.volumes, node)
+		c := s.unreachablePVC(needs.volumes, node)
 		return "the claim " + c.key.Name + " " + cmp.Or(c.problem, "has no volume that this node can reach")
 	case VolumeInUse:
 		return "the ReadWriteOncePod claim " + needs.volumes.inUse().key.Name + " is in use"
@@ -67,7 +67,7 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	case Affinity:
 		return "no pod that it must be near shares the node's " + neighbours.unmetAffinity(node).topology.key
 	case AntiAffinity:
-		return "a pod that it must be apart from shares the node's " + neighbours.crowded(node).topology.key
+		return "a pod that it must be apart from shares the node's " + neighbours.brokenAntiAffinity(node).topology.key
 	}
 	return ""
 }

@@ -9,21 +9,21 @@ import (
 type Needs struct {
 	Request Vector
 
-	class       *class
+	replicas    *replicaRules
 	volumes     *volumeNeeds
 	terminating bool
 }
 
-// shape is the part of a pod's needs that its labels and namespace do not touch.
-type shape struct {
+// specRules is the part of a pod's needs that its labels and namespace do not touch.
+type specRules struct {
 	request     Vector
 	constraints *pb.Constraints
 	nodeRule    *nodeRule // nil until asked for
 }
 
-type class struct {
-	source *index.Class
-	shape  *shape
+type replicaRules struct {
+	source *index.ReplicaGroup
+	spec   *specRules
 	plain  Needs
 	// countedBy are the counters that count this class's pods.
 	countedBy []*counter
@@ -40,34 +40,34 @@ type move struct {
 
 // Needs returns what the pod asks of a node.
 func (s *Sim) Needs(pod *index.Pod) *Needs {
-	c := s.classOf(pod.Class)
-	if len(pod.Claims) == 0 && pod.Deleted == 0 {
+	c := s.rulesOf(pod.Replicas)
+	if len(pod.PVCs) == 0 && pod.Deleted == 0 {
 		return &c.plain
 	}
-	return &Needs{Request: c.shape.request, class: c, volumes: s.volumesOf(pod), terminating: pod.Deleted != 0}
+	return &Needs{Request: c.spec.request, replicas: c, volumes: s.volumesOf(pod), terminating: pod.Deleted != 0}
 }
 
-func (s *Sim) classOf(source *index.Class) *class {
-	c := s.classes[source]
+func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
+	c := s.replicaRules[source]
 	if c != nil {
 		return c
 	}
-	sh := s.shapes[source.Shape]
+	sh := s.specRules[source.Scheduling]
 	if sh == nil {
-		sh = &shape{request: s.Vector(source.Shape.Spec.GetRequests()), constraints: source.Shape.Spec.GetConstraints()}
+		sh = &specRules{request: s.Vector(source.Scheduling.Spec.GetRequests()), constraints: source.Scheduling.Spec.GetConstraints()}
 		sh.request[Pods] = 1
-		s.shapes[source.Shape] = sh
+		s.specRules[source.Scheduling] = sh
 	}
-	c = &class{source: source, shape: sh}
-	c.plain = Needs{Request: sh.request, class: c}
-	s.classes[source] = c
+	c = &replicaRules{source: source, spec: sh}
+	c.plain = Needs{Request: sh.request, replicas: c}
+	s.replicaRules[source] = c
 	return c
 }
 
 // Independent reports whether the pod's fit depends only on a node's labels, taints and room,
 // and not on which pods are where.
 func (s *Sim) Independent(needs *Needs) bool {
-	return needs.volumes == nil && s.neighboursOf(needs.class).none()
+	return needs.volumes == nil && s.neighboursOf(needs.replicas).none()
 }
 
 // Rule is a reason for which a pod does not fit a node.
@@ -108,12 +108,12 @@ func (s *Sim) Check(needs *Needs, node *Node) Rule {
 			return rule
 		}
 	}
-	return s.neighboursOf(needs.class).check(node)
+	return s.neighboursOf(needs.replicas).check(node)
 }
 
 // checkStanding tries the rules that no placement changes.
 func (s *Sim) checkStanding(needs *Needs, node *Node) Rule {
-	sh := needs.class.shape
+	sh := needs.replicas.spec
 	if len(sh.constraints.GetUnmodelled()) > 0 {
 		return NotModelled
 	}
@@ -124,7 +124,7 @@ func (s *Sim) checkStanding(needs *Needs, node *Node) Rule {
 		return Taint
 	case verdict&selected == 0:
 		return NodeAffinity
-	case needs.volumes != nil && s.unreachableClaim(needs.volumes, node) != nil:
+	case needs.volumes != nil && s.unreachablePVC(needs.volumes, node) != nil:
 		return Volume
 	}
 	return Fits

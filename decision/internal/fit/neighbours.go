@@ -8,7 +8,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -16,12 +16,12 @@ import (
 type neighbourRules struct {
 	ports   []portRule
 	spreads []spreadRule
-	// near has a counter for each affinity term, of the pods that match all the terms.
-	near []*counter
-	// nearItself lets the first of a set of pods that want each other go anywhere.
-	nearItself bool
-	// apart holds the class's own anti-affinity, and that of other pods against it.
-	apart []*counter
+	// affinity has a counter for each affinity term, of the pods that match all the terms.
+	affinity []*counter
+	// selfAffinity lets the first of a set of pods that want each other go anywhere.
+	selfAffinity bool
+	// antiAffinity holds the class's own anti-affinity, and that of other pods against it.
+	antiAffinity []*counter
 }
 
 type portRule struct {
@@ -35,16 +35,16 @@ type spreadRule struct {
 	self int32
 }
 
-// repeller is an anti-affinity term with the classes that have it.
-type repeller struct {
+// existingAntiAffinity is an anti-affinity term with the classes that have it.
+type existingAntiAffinity struct {
 	key       string
 	term      *pb.AffinityTerm
 	namespace string
-	holders   []*index.Class
+	holders   []*index.ReplicaGroup
 }
 
 func (r *neighbourRules) none() bool {
-	return len(r.ports)+len(r.spreads)+len(r.near)+len(r.apart) == 0
+	return len(r.ports)+len(r.spreads)+len(r.affinity)+len(r.antiAffinity) == 0
 }
 
 func (r *neighbourRules) check(node *Node) Rule {
@@ -57,7 +57,7 @@ func (r *neighbourRules) check(node *Node) Rule {
 		return Spread
 	case r.unmetAffinity(node) != nil:
 		return Affinity
-	case r.crowded(node) != nil:
+	case r.brokenAntiAffinity(node) != nil:
 		return AntiAffinity
 	}
 	return Fits
@@ -88,8 +88,8 @@ func (r *spreadRule) skew(node *Node) int32 {
 
 func (r *neighbourRules) unmetAffinity(node *Node) *counter {
 	var unmet *counter
-	first := r.nearItself
-	for _, c := range r.near {
+	first := r.selfAffinity
+	for _, c := range r.affinity {
 		if c.topology.domain(node) == noDomain {
 			return c
 		}
@@ -104,8 +104,8 @@ func (r *neighbourRules) unmetAffinity(node *Node) *counter {
 	return unmet
 }
 
-func (r *neighbourRules) crowded(node *Node) *counter {
-	for _, c := range r.apart {
+func (r *neighbourRules) brokenAntiAffinity(node *Node) *counter {
+	for _, c := range r.antiAffinity {
 		if c.at(node) > 0 {
 			return c
 		}
@@ -115,7 +115,7 @@ func (r *neighbourRules) crowded(node *Node) *counter {
 
 // Skewed reports whether a pod that is on the node breaks a spread constraint as things now stand.
 func (s *Sim) Skewed(needs *Needs, node *Node) bool {
-	return slices.ContainsFunc(s.neighboursOf(needs.class).spreads, func(rule spreadRule) bool {
+	return slices.ContainsFunc(s.neighboursOf(needs.replicas).spreads, func(rule spreadRule) bool {
 		return rule.self > 0 && rule.skew(node) > rule.GetMaxSkew()
 	})
 }
@@ -132,7 +132,7 @@ func (s Support) Holds() bool { return s.pods.counts[s.domain] > 0 }
 // Supports returns what a pod that is on the node counts on, beyond the node itself.
 func (s *Sim) Supports(needs *Needs, node *Node) []Support {
 	var supports []Support
-	for _, c := range s.neighboursOf(needs.class).near {
+	for _, c := range s.neighboursOf(needs.replicas).affinity {
 		if c.topology.key != keys.Hostname {
 			supports = append(supports, Support{c, c.topology.domain(node)})
 		}
@@ -140,56 +140,56 @@ func (s *Sim) Supports(needs *Needs, node *Node) []Support {
 	return supports
 }
 
-func (s *Sim) neighboursOf(c *class) *neighbourRules {
+func (s *Sim) neighboursOf(c *replicaRules) *neighbourRules {
 	if c.neighbours != nil {
 		return c.neighbours
 	}
-	constraints, own := c.shape.constraints, c.source
+	constraints, own := c.spec.constraints, c.source
 	r := &neighbourRules{spreads: s.spreadRules(c)}
 	for _, port := range constraints.GetHostPorts() {
 		r.ports = append(r.ports, portRule{port, s.portUsers(port)})
 	}
 	terms := constraints.GetAffinity()
 	for _, term := range terms {
-		r.near = append(r.near, s.termCounter(own.Namespace, terms, term.GetTopologyKey()))
+		r.affinity = append(r.affinity, s.termCounter(own.Namespace, terms, term.GetTopologyKey()))
 	}
-	r.nearItself = s.matchesAll(own.Namespace, terms, own)
+	r.selfAffinity = s.matchesAll(own.Namespace, terms, own)
 	for _, term := range constraints.GetAntiAffinity() {
-		r.apart = append(r.apart, s.termCounter(own.Namespace, []*pb.AffinityTerm{term}, term.GetTopologyKey()))
+		r.antiAffinity = append(r.antiAffinity, s.termCounter(own.Namespace, []*pb.AffinityTerm{term}, term.GetTopologyKey()))
 	}
-	against := s.allRepellers().Matching(own.Labels)
-	slices.SortFunc(against, func(a, b *repeller) int { return cmp.Compare(a.key, b.key) })
+	against := s.existingAntiAffinities().Matching(own.Labels)
+	slices.SortFunc(against, func(a, b *existingAntiAffinity) int { return cmp.Compare(a.key, b.key) })
 	for _, rep := range against {
 		if s.inNamespaces(rep.namespace, rep.term, own.Namespace) {
 			key := counterKey{pods: "holders " + rep.key, topology: s.topologyOf(rep.term.GetTopologyKey())}
-			r.apart = append(r.apart, s.counterOf(key, func() []*index.Class { return rep.holders }))
+			r.antiAffinity = append(r.antiAffinity, s.counterOf(key, func() []*index.ReplicaGroup { return rep.holders }))
 		}
 	}
 	c.neighbours = r
 	return r
 }
 
-func (s *Sim) spreadRules(c *class) []spreadRule {
+func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 	var rules []spreadRule
 	var allKeys []string
-	for _, spread := range c.shape.constraints.GetSpreads() {
+	for _, spread := range c.spec.constraints.GetSpreads() {
 		allKeys = append(allKeys, spread.GetTopologyKey())
 	}
-	for _, spread := range c.shape.constraints.GetSpreads() {
+	for _, spread := range c.spec.constraints.GetSpreads() {
 		within := scopeKey{
 			topology: s.topologyOf(spread.GetTopologyKey()), allKeys: strings.Join(allKeys, " "),
 			honorAffinity: !spread.GetIgnoreNodeAffinity(), honorTaints: spread.GetHonorTaints(),
 		}
 		if within.honorAffinity || within.honorTaints {
-			within.rule = s.nodeRuleOf(c.shape)
+			within.rule = s.nodeRuleOf(c.spec)
 		}
 		namespace, pods := c.source.Namespace, spread.GetSelector()
 		key := counterKey{"spread " + namespace + " " + index.MessageKey(pods), within.topology, s.scopeOf(within)}
-		rule := spreadRule{Spread: spread, pods: s.counterOf(key, func() []*index.Class {
+		rule := spreadRule{Spread: spread, pods: s.counterOf(key, func() []*index.ReplicaGroup {
 			if len(pods.GetRequirements()) == 0 {
 				return nil // the scheduler counts no pod for an empty selector
 			}
-			return s.classesWhere(pods, func(other *index.Class) bool {
+			return s.replicaGroupsWhere(pods, func(other *index.ReplicaGroup) bool {
 				return other.Namespace == namespace && selector.Matches(pods, other.Labels)
 			})
 		})}
@@ -209,9 +209,9 @@ func (s *Sim) portUsers(port *pb.HostPort) *counter {
 			(everywhere(other) || everywhere(port) || other.GetIp() == port.GetIp())
 	}
 	key := counterKey{pods: "port " + index.MessageKey(port), topology: s.topologyOf(eachNode)}
-	return s.counterOf(key, func() []*index.Class {
-		return s.classesWhere(nil, func(other *index.Class) bool {
-			return slices.ContainsFunc(other.Shape.Spec.GetConstraints().GetHostPorts(), clashes)
+	return s.counterOf(key, func() []*index.ReplicaGroup {
+		return s.replicaGroupsWhere(nil, func(other *index.ReplicaGroup) bool {
+			return slices.ContainsFunc(other.Scheduling.Spec.GetConstraints().GetHostPorts(), clashes)
 		})
 	})
 }
@@ -219,8 +219,8 @@ func (s *Sim) portUsers(port *pb.HostPort) *counter {
 // termCounter counts the pods that match all the terms of a pod in the namespace.
 func (s *Sim) termCounter(namespace string, terms []*pb.AffinityTerm, topologyKey string) *counter {
 	key := counterKey{pods: termsKey(namespace, terms...), topology: s.topologyOf(topologyKey)}
-	return s.counterOf(key, func() []*index.Class {
-		return s.classesWhere(terms[0].GetSelector(), func(other *index.Class) bool { return s.matchesAll(namespace, terms, other) })
+	return s.counterOf(key, func() []*index.ReplicaGroup {
+		return s.replicaGroupsWhere(terms[0].GetSelector(), func(other *index.ReplicaGroup) bool { return s.matchesAll(namespace, terms, other) })
 	})
 }
 
@@ -228,7 +228,7 @@ func termsKey(namespace string, terms ...*pb.AffinityTerm) string {
 	return fmt.Sprintf("terms %s %s", namespace, index.MessageKey(&pb.Constraints{Affinity: terms}))
 }
 
-func (s *Sim) matchesAll(namespace string, terms []*pb.AffinityTerm, other *index.Class) bool {
+func (s *Sim) matchesAll(namespace string, terms []*pb.AffinityTerm, other *index.ReplicaGroup) bool {
 	for _, term := range terms {
 		if !s.inNamespaces(namespace, term, other.Namespace) || !selector.Matches(term.GetSelector(), other.Labels) {
 			return false
@@ -249,27 +249,27 @@ func (s *Sim) inNamespaces(own string, term *pb.AffinityTerm, namespace string) 
 	return slices.Contains(term.GetNamespaces(), namespace) || selector.Matches(term.GetNamespaceSelector(), labels)
 }
 
-func (s *Sim) allRepellers() *selector.Set[*repeller] {
-	if s.repellers != nil {
-		return s.repellers
+func (s *Sim) existingAntiAffinities() *selector.Set[*existingAntiAffinity] {
+	if s.antiAffinities != nil {
+		return s.antiAffinities
 	}
-	s.repellers = new(selector.Set[*repeller])
-	known := map[string]*repeller{}
-	for holder := range s.allClasses {
-		for _, term := range holder.Shape.Spec.GetConstraints().GetAntiAffinity() {
+	s.antiAffinities = new(selector.Set[*existingAntiAffinity])
+	known := map[string]*existingAntiAffinity{}
+	for holder := range s.allReplicaGroups {
+		for _, term := range holder.Scheduling.Spec.GetConstraints().GetAntiAffinity() {
 			key := termsKey(holder.Namespace, term)
 			if known[key] == nil {
-				known[key] = &repeller{key: key, term: term, namespace: holder.Namespace}
-				s.repellers.Add(term.GetSelector(), known[key])
+				known[key] = &existingAntiAffinity{key: key, term: term, namespace: holder.Namespace}
+				s.antiAffinities.Add(term.GetSelector(), known[key])
 			}
 			known[key].holders = append(known[key].holders, holder)
 		}
 	}
-	return s.repellers
+	return s.antiAffinities
 }
 
-func (s *Sim) allClasses(yield func(*index.Class) bool) {
-	for _, c := range s.ix.Classes {
+func (s *Sim) allReplicaGroups(yield func(*index.ReplicaGroup) bool) {
+	for _, c := range s.ix.ReplicaGroups {
 		if !yield(c) {
 			return
 		}
@@ -277,23 +277,23 @@ func (s *Sim) allClasses(yield func(*index.Class) bool) {
 	slices.Values(s.detached)(yield)
 }
 
-// classesWhere returns the classes that pass the test, trying only those that could match hint.
-func (s *Sim) classesWhere(hint *pb.LabelSelector, test func(*index.Class) bool) []*index.Class {
+// replicaGroupsWhere returns the classes that pass the test, trying only those that could match hint.
+func (s *Sim) replicaGroupsWhere(hint *pb.LabelSelector, test func(*index.ReplicaGroup) bool) []*index.ReplicaGroup {
 	key, values, anchored := selector.Anchor(hint)
-	var found []*index.Class
-	try := func(c *index.Class) bool {
+	var found []*index.ReplicaGroup
+	try := func(c *index.ReplicaGroup) bool {
 		if test(c) {
 			found = append(found, c)
 		}
 		return true
 	}
 	if !anchored {
-		s.allClasses(try)
+		s.allReplicaGroups(try)
 		return found
 	}
 	if s.byLabel[key] == nil {
-		byValue := map[string][]*index.Class{}
-		for c := range s.allClasses {
+		byValue := map[string][]*index.ReplicaGroup{}
+		for c := range s.allReplicaGroups {
 			if value, present := c.Labels[key]; present {
 				byValue[value] = append(byValue[value], c)
 			}

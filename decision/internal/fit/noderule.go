@@ -11,7 +11,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -24,18 +24,18 @@ type nodeRule struct {
 	// byName is set when the rule tells nodes of one profile apart.
 	byName                          bool
 	toleratesCordon, toleratesDrain bool
-	verdicts                        []verdict
+	matches                         []match
 }
 
-type verdict uint8
+type match uint8
 
 const (
-	judged verdict = 1 << iota
+	judged match = 1 << iota
 	selected
 	tolerated
 )
 
-func (s *Sim) nodeRuleOf(sh *shape) *nodeRule {
+func (s *Sim) nodeRuleOf(sh *specRules) *nodeRule {
 	if sh.nodeRule == nil {
 		sh.nodeRule = s.internRule(&pb.Constraints{
 			NodeSelector: sh.constraints.GetNodeSelector(),
@@ -54,7 +54,7 @@ func (s *Sim) internRule(from *pb.Constraints) *nodeRule {
 	rule := &nodeRule{labels: from.GetNodeSelector(), tolerations: from.GetTolerations()}
 	_, rule.byName = rule.labels[keys.Hostname]
 	rule.toleratesCordon = rule.tolerates(&providerv1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
-	rule.toleratesDrain = rule.tolerates(&providerv1.Taint{Key: keys.HardTaint, Effect: string(corev1.TaintEffectNoSchedule)})
+	rule.toleratesDrain = rule.tolerates(&providerv1.Taint{Key: keys.ToBeDeletedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
 	if from.GetNodeAffinity() != nil {
 		var converted corev1.NodeSelector
 		for _, term := range from.GetNodeAffinity().GetTerms() {
@@ -99,21 +99,21 @@ func (s *Sim) profileOf(node *Node) int {
 	return node.profile
 }
 
-func (s *Sim) judge(rule *nodeRule, node *Node) verdict {
+func (s *Sim) judge(rule *nodeRule, node *Node) match {
 	if rule.byName {
 		return rule.evaluate(node)
 	}
 	profile := s.profileOf(node)
-	if profile >= len(rule.verdicts) {
-		rule.verdicts = append(rule.verdicts, make([]verdict, profile+1-len(rule.verdicts))...)
+	if profile >= len(rule.matches) {
+		rule.matches = append(rule.matches, make([]match, profile+1-len(rule.matches))...)
 	}
-	if rule.verdicts[profile] == 0 {
-		rule.verdicts[profile] = rule.evaluate(node)
+	if rule.matches[profile] == 0 {
+		rule.matches[profile] = rule.evaluate(node)
 	}
-	return rule.verdicts[profile]
+	return rule.matches[profile]
 }
 
-func (r *nodeRule) evaluate(node *Node) verdict {
+func (r *nodeRule) evaluate(node *Node) match {
 	result := judged
 	if r.untolerated(node) == nil {
 		result |= tolerated

@@ -9,7 +9,7 @@ package fit
 import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -27,18 +27,18 @@ type Sim struct {
 	slab []int64
 	log  []change
 
-	classes  map[*index.Class]*class
-	detached []*index.Class
-	shapes   map[*index.Shape]*shape
-	byLabel  map[string]map[string][]*index.Class
+	replicaRules map[*index.ReplicaGroup]*replicaRules
+	detached     []*index.ReplicaGroup
+	specRules    map[*index.SchedulingSpec]*specRules
+	byLabel      map[string]map[string][]*index.ReplicaGroup
 
-	profiles   map[[2]string]int
-	nodeRules  map[string]*nodeRule
-	topologies map[string]*topology
-	scopes     map[scopeKey]*scope
-	counters   map[counterKey]*counter
-	repellers  *selector.Set[*repeller]
-	storage    storage
+	profiles       map[[2]string]int
+	nodeRules      map[string]*nodeRule
+	topologies     map[string]*topology
+	scopes         map[scopeKey]*scope
+	counters       map[counterKey]*counter
+	antiAffinities *selector.Set[*existingAntiAffinity]
+	storage        storage
 }
 
 // Node is a real or a future node.
@@ -59,7 +59,7 @@ type Node struct {
 
 	profile  int // from 1; zero until asked for
 	vacated  bool
-	attached map[string]map[*claim]int
+	attached map[string]map[*pvc]int
 	finder   *Finder
 	slot     int
 }
@@ -92,19 +92,19 @@ const (
 // New simulates the indexed cluster. detached are the pods outside the index that may be placed.
 func New(ix *index.Index, view func(*index.Host) View, detached []*index.Pod) *Sim {
 	s := &Sim{
-		Resources:  dimensions(ix),
-		ix:         ix,
-		classes:    map[*index.Class]*class{},
-		shapes:     map[*index.Shape]*shape{},
-		byLabel:    map[string]map[string][]*index.Class{},
-		profiles:   map[[2]string]int{},
-		nodeRules:  map[string]*nodeRule{},
-		topologies: map[string]*topology{},
-		scopes:     map[scopeKey]*scope{},
-		counters:   map[counterKey]*counter{},
+		Resources:    dimensions(ix),
+		ix:           ix,
+		replicaRules: map[*index.ReplicaGroup]*replicaRules{},
+		specRules:    map[*index.SchedulingSpec]*specRules{},
+		byLabel:      map[string]map[string][]*index.ReplicaGroup{},
+		profiles:     map[[2]string]int{},
+		nodeRules:    map[string]*nodeRule{},
+		topologies:   map[string]*topology{},
+		scopes:       map[scopeKey]*scope{},
+		counters:     map[counterKey]*counter{},
 	}
 	for _, pod := range detached {
-		s.detached = append(s.detached, pod.Class)
+		s.detached = append(s.detached, pod.Replicas)
 	}
 	hosts := ix.Hosts()
 	nodes := make([]Node, len(hosts))
@@ -142,7 +142,7 @@ func (s *Sim) Undo(mark int) {
 		switch c := s.log[i]; c.kind {
 		case moved:
 			s.shift(c.needs, c.node, -c.sign)
-			c.needs.class.moves = c.needs.class.moves[:len(c.needs.class.moves)-1]
+			c.needs.replicas.moves = c.needs.replicas.moves[:len(c.needs.replicas.moves)-1]
 		case opened:
 			s.enrol(c.node, -1)
 			s.Nodes = s.Nodes[:c.node.ID]
@@ -161,26 +161,26 @@ func (s *Sim) Undo(mark int) {
 	s.log = s.log[:mark]
 }
 
-// Put places a pod on a node, whether or not it fits.
-func (s *Sim) Put(needs *Needs, node *Node) {
+// AddPod places a pod on a node, whether or not it fits.
+func (s *Sim) AddPod(needs *Needs, node *Node) {
 	if needs.volumes != nil {
 		s.takeVolumes(needs.volumes, node)
 	}
 	s.move(needs, node, 1)
 }
 
-// Lift takes a pod off the node that it is on.
-func (s *Sim) Lift(needs *Needs, node *Node) { s.move(needs, node, -1) }
+// RemovePod takes a pod off the node that it is on.
+func (s *Sim) RemovePod(needs *Needs, node *Node) { s.move(needs, node, -1) }
 
 func (s *Sim) move(needs *Needs, node *Node, sign int) {
 	s.shift(needs, node, sign)
-	needs.class.moves = append(needs.class.moves, move{node, int32(sign), needs.terminating})
+	needs.replicas.moves = append(needs.replicas.moves, move{node, int32(sign), needs.terminating})
 	s.log = append(s.log, change{kind: moved, node: node, needs: needs, sign: sign})
 }
 
 func (s *Sim) shift(needs *Needs, node *Node, sign int) {
 	node.Free.Add(needs.Request, int64(-sign))
-	for _, c := range needs.class.countedBy {
+	for _, c := range needs.replicas.countedBy {
 		c.add(node, int32(sign), needs.terminating)
 	}
 	if needs.volumes != nil {
@@ -199,7 +199,7 @@ func (s *Sim) Vacate(node *Node, skip func(*index.Pod) bool) {
 	node.finder = nil // one refresh will do for all the pods
 	for _, pod := range node.Host.Pods {
 		if !skip(pod) {
-			s.Lift(s.Needs(pod), node)
+			s.RemovePod(s.Needs(pod), node)
 		}
 	}
 	node.finder = finder

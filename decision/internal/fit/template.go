@@ -41,8 +41,8 @@ func (s *Sim) Admits(needs *Needs, t *Template) bool {
 	return s.checkStanding(needs, &t.blank) == Fits
 }
 
-// Open adds a node made from the template.
-func (s *Sim) Open(t *Template, name string) *Node {
+// AddNode adds a node made from the template.
+func (s *Sim) AddNode(t *Template, name string) *Node {
 	s.profileOf(&t.blank)
 	node := new(Node)
 	*node = t.blank
@@ -51,7 +51,7 @@ func (s *Sim) Open(t *Template, name string) *Node {
 	s.enrol(node, 1)
 	s.log = append(s.log, change{kind: opened, node: node})
 	for _, pod := range t.daemons {
-		s.Put(s.Needs(pod), node)
+		s.AddPod(s.Needs(pod), node)
 	}
 	return node
 }
@@ -60,10 +60,10 @@ func (s *Sim) Open(t *Template, name string) *Node {
 func (s *Sim) AwaitDaemons(t *Template, node *Node) {
 	for _, daemon := range t.daemons {
 		present := slices.ContainsFunc(node.Host.Pods, func(pod *index.Pod) bool {
-			return pod.Class.Daemon && pod.Class.Namespace == daemon.Class.Namespace && pod.Class.OwnerName == daemon.Class.OwnerName
+			return pod.Replicas.Daemon && pod.Replicas.Namespace == daemon.Replicas.Namespace && pod.Replicas.OwnerName == daemon.Replicas.OwnerName
 		})
 		if !present {
-			s.Put(s.Needs(daemon), node)
+			s.AddPod(s.Needs(daemon), node)
 		}
 	}
 }
@@ -72,5 +72,5 @@ func (s *Sim) AwaitDaemons(t *Template, node *Node) {
 func (s *Sim) CheckNew(needs *Needs, t *Template) Rule {
 	mark := s.Mark()
 	defer s.Undo(mark)
-	return s.Check(needs, s.Open(t, t.blank.Name))
+	return s.Check(needs, s.AddNode(t, t.blank.Name))
 }

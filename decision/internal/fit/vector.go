@@ -51,7 +51,7 @@ func dimensions(ix *index.Index) []string {
 			asked[name] = true
 		}
 	}
-	for _, shape := range ix.Shapes {
+	for _, shape := range ix.SchedulingSpecs {
 		note(shape.Spec)
 	}
 	for _, set := range ix.DaemonSets {

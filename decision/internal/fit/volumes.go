@@ -7,7 +7,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -15,14 +15,14 @@ const noProvisioner = "kubernetes.io/no-provisioner"
 
 // storage is the simulation's view of claims and volumes.
 type storage struct {
-	claims map[index.Key]*claim
+	pvcs map[index.Key]*pvc
 	// unclaimed holds the volumes that a waiting claim could bind to, by class, smallest first.
 	unclaimed map[string][]*pb.Volume
-	taken     map[*pb.Volume]*claim
+	taken     map[*pb.Volume]*pvc
 }
 
-// claim is what one PersistentVolumeClaim asks of a node.
-type claim struct {
+// pvc is what one PersistentVolumeClaim asks of a node.
+type pvc struct {
 	key index.Key
 	// problem says why no node will do.
 	problem string
@@ -39,34 +39,34 @@ type claim struct {
 	users      int
 }
 
-type volumeNeeds struct{ claims []*claim }
+type volumeNeeds struct{ pvcs []*pvc }
 
 func (s *Sim) volumesOf(pod *index.Pod) *volumeNeeds {
-	if len(pod.Claims) == 0 {
+	if len(pod.PVCs) == 0 {
 		return nil
 	}
-	if s.storage.claims == nil {
-		s.storage.claims, s.storage.taken = map[index.Key]*claim{}, map[*pb.Volume]*claim{}
+	if s.storage.pvcs == nil {
+		s.storage.pvcs, s.storage.taken = map[index.Key]*pvc{}, map[*pb.Volume]*pvc{}
 	}
 	needs := new(volumeNeeds)
-	for _, name := range pod.Claims {
-		key := index.Key{Namespace: pod.Class.Namespace, Name: name}
-		if s.storage.claims[key] == nil {
-			s.storage.claims[key] = s.resolveClaim(key)
+	for _, name := range pod.PVCs {
+		key := index.Key{Namespace: pod.Replicas.Namespace, Name: name}
+		if s.storage.pvcs[key] == nil {
+			s.storage.pvcs[key] = s.resolvePVC(key)
 		}
-		if c := s.storage.claims[key]; !slices.Contains(needs.claims, c) {
-			needs.claims = append(needs.claims, c)
+		if c := s.storage.pvcs[key]; !slices.Contains(needs.pvcs, c) {
+			needs.pvcs = append(needs.pvcs, c)
 		}
 	}
 	// As in the scheduler, the smallest claim has the first pick of the volumes.
-	slices.SortStableFunc(needs.claims, func(a, b *claim) int { return cmp.Compare(a.request, b.request) })
+	slices.SortStableFunc(needs.pvcs, func(a, b *pvc) int { return cmp.Compare(a.request, b.request) })
 	return needs
 }
 
-func (s *Sim) resolveClaim(key index.Key) *claim {
-	source := s.ix.Claims[key]
-	c := &claim{key: key, request: source.GetRequest(), users: s.ix.ClaimUsers[key], exclusive: slices.Contains(source.GetAccessModes(), "ReadWriteOncePod")}
-	volume, class := s.ix.Volumes[source.GetVolumeName()], s.ix.StorageClasses[source.GetStorageClass()]
+func (s *Sim) resolvePVC(key index.Key) *pvc {
+	source := s.ix.PVCs[key]
+	c := &pvc{key: key, request: source.GetRequest(), users: s.ix.PVCUsers[key], exclusive: slices.Contains(source.GetAccessModes(), "ReadWriteOncePod")}
+	volume, class := s.ix.PVs[source.GetVolumeName()], s.ix.StorageClasses[source.GetStorageClass()]
 	if c.driver = class.GetProvisioner(); volume != nil {
 		c.driver = volume.GetDriver()
 	}
@@ -99,8 +99,8 @@ func (s *Sim) reachOf(nodes *pb.NodeSelector) *nodeRule {
 func (s *Sim) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
 	if s.storage.unclaimed == nil {
 		s.storage.unclaimed = map[string][]*pb.Volume{}
-		for _, volume := range s.ix.Volumes {
-			if volume.GetAvailable() || volume.GetClaim() != "" && !s.claimIsBound(volume.GetClaim()) {
+		for _, volume := range s.ix.PVs {
+			if volume.GetAvailable() || volume.GetClaim() != "" && !s.pvcIsBound(volume.GetClaim()) {
 				s.storage.unclaimed[volume.GetStorageClass()] = append(s.storage.unclaimed[volume.GetStorageClass()], volume)
 			}
 		}
@@ -125,9 +125,9 @@ func (s *Sim) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
 	return candidates
 }
 
-func (s *Sim) claimIsBound(name string) bool {
+func (s *Sim) pvcIsBound(name string) bool {
 	namespace, name, _ := strings.Cut(name, "/")
-	return s.ix.Claims[index.Key{Namespace: namespace, Name: name}].GetBound()
+	return s.ix.PVCs[index.Key{Namespace: namespace, Name: name}].GetBound()
 }
 
 var zoneLabels = [...]string{keys.Zone, keys.Region, keys.BetaZone, keys.BetaRegion}
@@ -145,7 +145,7 @@ func zonesOf(volume *pb.Volume) map[string][]string {
 	return zones
 }
 
-func (c *claim) inZone(node *Node) bool {
+func (c *pvc) inZone(node *Node) bool {
 	if len(c.zones) == 0 || !slices.ContainsFunc(zoneLabels[:], func(key string) bool { _, has := node.labels[key]; return has }) {
 		return true
 	}
@@ -163,10 +163,10 @@ func (c *claim) inZone(node *Node) bool {
 	return true
 }
 
-// unreachableClaim returns the first claim that the node cannot have.
-func (s *Sim) unreachableClaim(needs *volumeNeeds, node *Node) *claim {
+// unreachablePVC returns the first claim that the node cannot have.
+func (s *Sim) unreachablePVC(needs *volumeNeeds, node *Node) *pvc {
 	var chosen []*pb.Volume
-	for _, c := range needs.claims {
+	for _, c := range needs.pvcs {
 		if c.problem != "" || c.onlyOn != "" && c.onlyOn != node.Name {
 			return c
 		}
@@ -179,7 +179,7 @@ func (s *Sim) unreachableClaim(needs *volumeNeeds, node *Node) *claim {
 	return nil
 }
 
-func (s *Sim) freeCandidate(c *claim, node *Node, except []*pb.Volume) *pb.Volume {
+func (s *Sim) freeCandidate(c *pvc, node *Node, except []*pb.Volume) *pb.Volume {
 	for _, volume := range c.candidates {
 		if holder := s.storage.taken[volume]; (holder == nil || holder == c) && !slices.Contains(except, volume) &&
 			s.judge(s.reachOf(volume.GetNodeAffinity()), node)&selected != 0 {
@@ -190,7 +190,7 @@ func (s *Sim) freeCandidate(c *claim, node *Node, except []*pb.Volume) *pb.Volum
 }
 
 func (s *Sim) takeVolumes(needs *volumeNeeds, node *Node) {
-	for _, c := range needs.claims {
+	for _, c := range needs.pvcs {
 		if volume := s.freeCandidate(c, node, nil); volume != nil && s.storage.taken[volume] == nil {
 			s.storage.taken[volume] = c
 			s.log = append(s.log, change{kind: volumeTaken, volume: volume})
@@ -208,8 +208,8 @@ func (s *Sim) checkMounts(needs *volumeNeeds, node *Node) Rule {
 	return Fits
 }
 
-func (v *volumeNeeds) inUse() *claim {
-	for _, c := range v.claims {
+func (v *volumeNeeds) inUse() *pvc {
+	for _, c := range v.pvcs {
 		if c.exclusive && c.users > 0 {
 			return c
 		}
@@ -219,13 +219,13 @@ func (v *volumeNeeds) inUse() *claim {
 
 // fullDriver returns a CSI driver that could not attach the pod's volumes to the node.
 func (s *Sim) fullDriver(needs *volumeNeeds, node *Node) string {
-	for _, c := range needs.claims {
+	for _, c := range needs.pvcs {
 		limit, limited := node.volumeLimits[c.driver]
 		if !limited {
 			continue
 		}
 		attached, fresh := s.attachedTo(node)[c.driver], 0
-		for _, other := range needs.claims {
+		for _, other := range needs.pvcs {
 			if other.driver == c.driver && attached[other] == 0 {
 				fresh++
 			}
@@ -237,9 +237,9 @@ func (s *Sim) fullDriver(needs *volumeNeeds, node *Node) string {
 	return ""
 }
 
-func (s *Sim) attachedTo(node *Node) map[string]map[*claim]int {
+func (s *Sim) attachedTo(node *Node) map[string]map[*pvc]int {
 	if node.attached == nil {
-		node.attached = map[string]map[*claim]int{}
+		node.attached = map[string]map[*pvc]int{}
 		if node.Host != nil {
 			for _, pod := range node.Host.Pods {
 				if needs := s.volumesOf(pod); needs != nil {
@@ -252,7 +252,7 @@ func (s *Sim) attachedTo(node *Node) map[string]map[*claim]int {
 }
 
 func (s *Sim) mount(needs *volumeNeeds, node *Node, sign int) {
-	for _, c := range needs.claims {
+	for _, c := range needs.pvcs {
 		c.users += sign
 	}
 	if len(node.volumeLimits) > 0 {
@@ -260,10 +260,10 @@ func (s *Sim) mount(needs *volumeNeeds, node *Node, sign int) {
 	}
 }
 
-func attach(attached map[string]map[*claim]int, needs *volumeNeeds, sign int) {
-	for _, c := range needs.claims {
+func attach(attached map[string]map[*pvc]int, needs *volumeNeeds, sign int) {
+	for _, c := range needs.pvcs {
 		if attached[c.driver] == nil {
-			attached[c.driver] = map[*claim]int{}
+			attached[c.driver] = map[*pvc]int{}
 		}
 		if attached[c.driver][c] += sign; attached[c.driver][c] == 0 {
 			delete(attached[c.driver], c)

@@ -8,8 +8,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -28,18 +28,18 @@ type Index struct {
 	// Pods has no finished pods.
 	Pods map[Key]*Pod
 	// Unbound holds the pods that have no node.
-	Unbound *Host
-	Classes map[string]*Class
-	Shapes  map[string]*Shape
-	// ClaimUsers counts the bound pods that mount each claim.
-	ClaimUsers map[Key]int
+	Unbound         *Host
+	ReplicaGroups   map[string]*ReplicaGroup
+	SchedulingSpecs map[string]*SchedulingSpec
+	// PVCUsers counts the bound pods that mount each claim.
+	PVCUsers map[Key]int
 
 	DaemonSets     map[Key]*pb.DaemonSet
-	Budgets        map[Key]*pb.Budget
-	Claims         map[Key]*pb.Claim
+	PDBs           map[Key]*pb.Budget
+	PVCs           map[Key]*pb.Claim
 	ConfigMaps     map[Key]*pb.ConfigMap
 	Namespaces     map[string]*pb.Namespace
-	Volumes        map[string]*pb.Volume
+	PVs            map[string]*pb.Volume
 	StorageClasses map[string]*pb.StorageClass
 	CSINodes       map[string]*pb.CsiNode
 
@@ -68,27 +68,27 @@ type Host struct {
 // New returns an empty cluster.
 func New() *Index {
 	return &Index{
-		Pods:           map[Key]*Pod{},
-		Unbound:        &Host{},
-		Classes:        map[string]*Class{},
-		Shapes:         map[string]*Shape{},
-		ClaimUsers:     map[Key]int{},
-		DaemonSets:     map[Key]*pb.DaemonSet{},
-		Budgets:        map[Key]*pb.Budget{},
-		Claims:         map[Key]*pb.Claim{},
-		ConfigMaps:     map[Key]*pb.ConfigMap{},
-		Namespaces:     map[string]*pb.Namespace{},
-		Volumes:        map[string]*pb.Volume{},
-		StorageClasses: map[string]*pb.StorageClass{},
-		CSINodes:       map[string]*pb.CsiNode{},
-		hosts:          map[string]*Host{},
+		Pods:            map[Key]*Pod{},
+		Unbound:         &Host{},
+		ReplicaGroups:   map[string]*ReplicaGroup{},
+		SchedulingSpecs: map[string]*SchedulingSpec{},
+		PVCUsers:        map[Key]int{},
+		DaemonSets:      map[Key]*pb.DaemonSet{},
+		PDBs:            map[Key]*pb.Budget{},
+		PVCs:            map[Key]*pb.Claim{},
+		ConfigMaps:      map[Key]*pb.ConfigMap{},
+		Namespaces:      map[string]*pb.Namespace{},
+		PVs:             map[string]*pb.Volume{},
+		StorageClasses:  map[string]*pb.StorageClass{},
+		CSINodes:        map[string]*pb.CsiNode{},
+		hosts:           map[string]*Host{},
 	}
 }
 
 // Objects counts what the index holds.
 func (ix *Index) Objects() int {
-	return len(ix.Pods) + ix.nodeCount + len(ix.DaemonSets) + len(ix.Budgets) + len(ix.Claims) + len(ix.ConfigMaps) +
-		len(ix.Namespaces) + len(ix.Volumes) + len(ix.StorageClasses) + len(ix.CSINodes)
+	return len(ix.Pods) + ix.nodeCount + len(ix.DaemonSets) + len(ix.PDBs) + len(ix.PVCs) + len(ix.ConfigMaps) +
+		len(ix.Namespaces) + len(ix.PVs) + len(ix.StorageClasses) + len(ix.CSINodes)
 }
 
 // Hosts returns the hosts that have a Node, in order of name.
@@ -129,11 +129,11 @@ func (ix *Index) Apply(delta *pb.Delta) error {
 	}
 	ix.putPods(delta.GetPods())
 	putNamespaced(ix.DaemonSets, delta.GetDaemonSets())
-	putNamespaced(ix.Budgets, delta.GetBudgets())
-	putNamespaced(ix.Claims, delta.GetClaims())
+	putNamespaced(ix.PDBs, delta.GetBudgets())
+	putNamespaced(ix.PVCs, delta.GetClaims())
 	putNamespaced(ix.ConfigMaps, delta.GetConfigMaps())
 	putNamed(ix.Namespaces, delta.GetNamespaces())
-	putNamed(ix.Volumes, delta.GetVolumes())
+	putNamed(ix.PVs, delta.GetVolumes())
 	putNamed(ix.StorageClasses, delta.GetStorageClasses())
 	putNamed(ix.CSINodes, delta.GetCsiNodes())
 	return nil
@@ -172,15 +172,15 @@ func (ix *Index) remove(object *pb.ObjectKey) {
 	case pb.Kind_KIND_DAEMON_SET:
 		delete(ix.DaemonSets, key)
 	case pb.Kind_KIND_BUDGET:
-		delete(ix.Budgets, key)
+		delete(ix.PDBs, key)
 	case pb.Kind_KIND_CLAIM:
-		delete(ix.Claims, key)
+		delete(ix.PVCs, key)
 	case pb.Kind_KIND_CONFIG_MAP:
 		delete(ix.ConfigMaps, key)
 	case pb.Kind_KIND_NAMESPACE:
 		delete(ix.Namespaces, key.Name)
 	case pb.Kind_KIND_VOLUME:
-		delete(ix.Volumes, key.Name)
+		delete(ix.PVs, key.Name)
 	case pb.Kind_KIND_STORAGE_CLASS:
 		delete(ix.StorageClasses, key.Name)
 	case pb.Kind_KIND_CSI_NODE:

@@ -29,7 +29,7 @@ func appendMessage(buffer []byte, message proto.Message) []byte {
 	return buffer
 }
 
-func (w *keyWriter) shape(spec *pb.PodSpec) []byte {
+func (w *keyWriter) schedulingSpec(spec *pb.PodSpec) []byte {
 	w.buffer = w.buffer[:0]
 	requests := spec.GetRequests()
 	w.number(requests.GetMilliCpu())
@@ -57,9 +57,9 @@ func (w *keyWriter) shape(spec *pb.PodSpec) []byte {
 	return w.buffer
 }
 
-// class returns the key of the pod's class, which starts with the key of its shape.
-func (w *keyWriter) class(pod *pb.Pod) (key []byte, shapeLength int) {
-	shapeLength = len(w.shape(pod.GetSpec()))
+// replicaGroup returns the key of the pod's class, which starts with the key of its shape.
+func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, shapeLength int) {
+	shapeLength = len(w.schedulingSpec(pod.GetSpec()))
 	w.text(pod.GetNamespace())
 	w.text(pod.GetOwnerKind())
 	w.text(pod.GetOwnerName())

@@ -5,7 +5,7 @@ import (
 	"hash/fnv"
 	"sync"
 
-	"github.com/plimsoll-dev/plimsoll/internal/podrules"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -15,61 +15,61 @@ const maxAmount = 1 << 52
 // Clamp bounds an amount of a resource.
 func Clamp(amount int64) int64 { return min(amount, maxAmount) }
 
-// Shape is what pods need of a node, whatever their names and labels.
-type Shape struct {
+// SchedulingSpec is what pods need of a node, whatever their names and labels.
+type SchedulingSpec struct {
 	Spec *pb.PodSpec
 	// Hash is the same in every process, so the ledger can hold it.
 	Hash uint64
 	// Bound counts the pods of this shape that have a node.
 	Bound int
 
-	key     string
-	classes int
+	key           string
+	replicaGroups int
 }
 
-// Class is what the replicas of one workload have in common.
-type Class struct {
+// ReplicaGroup is what the replicas of one workload have in common.
+type ReplicaGroup struct {
 	Namespace            string
 	Labels, Annotations  map[string]string
 	OwnerKind, OwnerName string
 	LocalVolumes         []string
 	Mirror, Daemon       bool
-	Shape                *Shape
+	Scheduling           *SchedulingSpec
 	Pods                 []*Pod
 
 	key string
 }
 
 // ComesWithNode reports whether the pods are a node's own, which are never moved to another.
-func (c *Class) ComesWithNode() bool { return c.Daemon || c.Mirror }
+func (c *ReplicaGroup) ComesWithNode() bool { return c.Daemon || c.Mirror }
 
 // Pod is what sets one pod apart from its class.
 type Pod struct {
 	Name                      string
-	Class                     *Class
+	Replicas                  *ReplicaGroup
 	Host                      *Host
 	Nominated                 string
-	Claims                    []string
+	PVCs                      []string
 	Created, Started, Deleted int64
 	Phase                     pb.PodPhase
 	Unschedulable, Ready      bool
 
-	classSlot, hostSlot int32
+	replicaSlot, hostSlot int32
 }
 
 // Key names the pod.
-func (p *Pod) Key() Key { return Key{p.Class.Namespace, p.Name} }
+func (p *Pod) Key() Key { return Key{p.Replicas.Namespace, p.Name} }
 
 // Spec is what the pod needs of a node.
-func (p *Pod) Spec() *pb.PodSpec { return p.Class.Shape.Spec }
+func (p *Pod) Spec() *pb.PodSpec { return p.Replicas.Scheduling.Spec }
 
 // Bound reports whether the pod has a node.
 func (p *Pod) Bound() bool { return p.Host.Name != "" }
 
 // Describe fills a reusable message with what the drain rules look at.
 func (p *Pod) Describe(into *pb.Pod) {
-	class := p.Class
-	into.Namespace, into.Name, into.Annotations, into.Spec = class.Namespace, p.Name, class.Annotations, class.Shape.Spec
+	class := p.Replicas
+	into.Namespace, into.Name, into.Annotations, into.Spec = class.Namespace, p.Name, class.Annotations, class.Scheduling.Spec
 	into.OwnerKind, into.LocalVolumes, into.Mirror = class.OwnerKind, class.LocalVolumes, class.Mirror
 	into.Phase, into.StartedUnix, into.DeletedUnix = p.Phase, p.Started, p.Deleted
 }
@@ -79,7 +79,7 @@ func OldestFirst(a, b *Pod) int {
 	if a.Created != b.Created {
 		return cmp.Compare(a.Created, b.Created)
 	}
-	if a.Class == b.Class {
+	if a.Replicas == b.Replicas {
 		return cmp.Compare(a.Name, b.Name)
 	}
 	return a.Key().Compare(b.Key())
@@ -88,20 +88,20 @@ func OldestFirst(a, b *Pod) int {
 // Detached returns a pod that the index does not hold, such as a DaemonSet's future one.
 func Detached(message *pb.Pod) *Pod {
 	var keys keyWriter
-	class := newClass(message)
-	class.Shape = newShape(message.GetSpec(), string(keys.shape(message.GetSpec())))
-	return &Pod{Name: message.GetName(), Class: class, Host: &Host{}, Created: message.GetCreatedUnix()}
+	class := newReplicaGroup(message)
+	class.Scheduling = newSchedulingSpec(message.GetSpec(), string(keys.schedulingSpec(message.GetSpec())))
+	return &Pod{Name: message.GetName(), Replicas: class, Host: &Host{}, Created: message.GetCreatedUnix()}
 }
 
 // putPods waits on memory more than it computes, so it classifies the pods and files them by name
 // side by side: the two share no table.
 func (ix *Index) putPods(messages []*pb.Pod) {
-	classes := make([]*Class, len(messages))
+	classes := make([]*ReplicaGroup, len(messages))
 	var classifying sync.WaitGroup
 	classifying.Go(func() {
 		for i, message := range messages {
 			if message.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
-				classes[i] = ix.classOf(message)
+				classes[i] = ix.replicaGroupOf(message)
 			}
 		}
 	})
@@ -110,7 +110,7 @@ func (ix *Index) putPods(messages []*pb.Pod) {
 	// The new pods go in before the old ones leave, so that a shared class and host survive.
 	for i, pod := range pods {
 		if pod != nil {
-			pod.Class = classes[i]
+			pod.Replicas = classes[i]
 			ix.link(pod)
 		}
 	}
@@ -139,7 +139,7 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 			Name:          message.GetName(),
 			Host:          ix.hostNamed(message.GetNodeName()),
 			Nominated:     message.GetNominatedNodeName(),
-			Claims:        message.GetClaims(),
+			PVCs:          message.GetClaims(),
 			Created:       message.GetCreatedUnix(),
 			Started:       message.GetStartedUnix(),
 			Deleted:       message.GetDeletedUnix(),
@@ -160,24 +160,24 @@ func (ix *Index) removePod(key Key) {
 }
 
 func (ix *Index) link(pod *Pod) {
-	pod.classSlot, pod.hostSlot = int32(len(pod.Class.Pods)), int32(len(pod.Host.Pods))
-	pod.Class.Pods = append(pod.Class.Pods, pod)
+	pod.replicaSlot, pod.hostSlot = int32(len(pod.Replicas.Pods)), int32(len(pod.Host.Pods))
+	pod.Replicas.Pods = append(pod.Replicas.Pods, pod)
 	pod.Host.Pods = append(pod.Host.Pods, pod)
 	ix.account(pod, 1)
 }
 
 func (ix *Index) unlink(pod *Pod) {
 	ix.account(pod, -1)
-	class, host := pod.Class, pod.Host
-	class.Pods[len(class.Pods)-1].classSlot = pod.classSlot
-	class.Pods = swapOut(class.Pods, pod.classSlot)
+	class, host := pod.Replicas, pod.Host
+	class.Pods[len(class.Pods)-1].replicaSlot = pod.replicaSlot
+	class.Pods = swapOut(class.Pods, pod.replicaSlot)
 	host.Pods[len(host.Pods)-1].hostSlot = pod.hostSlot
 	host.Pods = swapOut(host.Pods, pod.hostSlot)
 	ix.forgetIfUnused(host)
 	if len(class.Pods) == 0 {
-		delete(ix.Classes, class.key)
-		if class.Shape.classes--; class.Shape.classes == 0 {
-			delete(ix.Shapes, class.Shape.key)
+		delete(ix.ReplicaGroups, class.key)
+		if class.Scheduling.replicaGroups--; class.Scheduling.replicaGroups == 0 {
+			delete(ix.SchedulingSpecs, class.Scheduling.key)
 		}
 	}
 }
@@ -193,7 +193,7 @@ func (ix *Index) account(pod *Pod, sign int) {
 		return
 	}
 	host, requests := pod.Host, pod.Spec().GetRequests()
-	pod.Class.Shape.Bound += sign
+	pod.Replicas.Scheduling.Bound += sign
 	host.MilliCPU += int64(sign) * Clamp(requests.GetMilliCpu())
 	host.Memory += int64(sign) * Clamp(requests.GetMemory())
 	if other := requests.GetOther(); len(other) > 0 {
@@ -207,33 +207,33 @@ func (ix *Index) account(pod *Pod, sign int) {
 	if pod.Deleted != 0 {
 		host.Terminating += sign
 	}
-	for _, claim := range pod.Claims {
-		key := Key{pod.Class.Namespace, claim}
-		if ix.ClaimUsers[key] += sign; ix.ClaimUsers[key] == 0 {
-			delete(ix.ClaimUsers, key)
+	for _, claim := range pod.PVCs {
+		key := Key{pod.Replicas.Namespace, claim}
+		if ix.PVCUsers[key] += sign; ix.PVCUsers[key] == 0 {
+			delete(ix.PVCUsers, key)
 		}
 	}
 }
 
-func (ix *Index) classOf(message *pb.Pod) *Class {
-	key, shapeLength := ix.keys.class(message)
-	if class := ix.Classes[string(key)]; class != nil {
+func (ix *Index) replicaGroupOf(message *pb.Pod) *ReplicaGroup {
+	key, shapeLength := ix.keys.replicaGroup(message)
+	if class := ix.ReplicaGroups[string(key)]; class != nil {
 		return class
 	}
-	class := newClass(message)
+	class := newReplicaGroup(message)
 	class.key = string(key)
-	class.Shape = ix.Shapes[class.key[:shapeLength]]
-	if class.Shape == nil {
-		class.Shape = newShape(message.GetSpec(), class.key[:shapeLength])
-		ix.Shapes[class.Shape.key] = class.Shape
+	class.Scheduling = ix.SchedulingSpecs[class.key[:shapeLength]]
+	if class.Scheduling == nil {
+		class.Scheduling = newSchedulingSpec(message.GetSpec(), class.key[:shapeLength])
+		ix.SchedulingSpecs[class.Scheduling.key] = class.Scheduling
 	}
-	class.Shape.classes++
-	ix.Classes[class.key] = class
+	class.Scheduling.replicaGroups++
+	ix.ReplicaGroups[class.key] = class
 	return class
 }
 
-func newClass(message *pb.Pod) *Class {
-	return &Class{
+func newReplicaGroup(message *pb.Pod) *ReplicaGroup {
+	return &ReplicaGroup{
 		Namespace:    message.GetNamespace(),
 		Labels:       message.GetLabels(),
 		Annotations:  message.GetAnnotations(),
@@ -241,12 +241,12 @@ func newClass(message *pb.Pod) *Class {
 		OwnerName:    message.GetOwnerName(),
 		LocalVolumes: message.GetLocalVolumes(),
 		Mirror:       message.GetMirror(),
-		Daemon:       podrules.IsDaemon(message),
+		Daemon:       drainrules.IsDaemon(message),
 	}
 }
 
-func newShape(spec *pb.PodSpec, key string) *Shape {
+func newSchedulingSpec(spec *pb.PodSpec, key string) *SchedulingSpec {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(key))
-	return &Shape{Spec: spec, Hash: hash.Sum64(), key: key}
+	return &SchedulingSpec{Spec: spec, Hash: hash.Sum64(), key: key}
 }

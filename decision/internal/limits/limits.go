@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -30,7 +30,7 @@ type Share []int64
 
 // Totals are the cluster's totals with their bounds. Every node counts, managed or not.
 type Totals struct {
-	fleet  *fleet.Fleet
+	state  *clusterstate.State
 	bounds []bound
 }
 
@@ -43,9 +43,9 @@ type bound struct {
 }
 
 // Of adds up a fleet.
-func Of(f *fleet.Fleet) *Totals {
+func Of(f *clusterstate.State) *Totals {
 	s := f.Settings
-	t := &Totals{fleet: f, bounds: []bound{
+	t := &Totals{state: f, bounds: []bound{
 		nodes:    {flag: fmt.Sprintf("--max-nodes-total=%d", s.MaxNodesTotal), max: orUnlimited(s.MaxNodesTotal)},
 		cores:    scaled("--cores-total=", s.CoresTotal.Min, s.CoresTotal.Max, milli),
 		memory:   scaled("--memory-total=", s.MemoryTotal.Min, s.MemoryTotal.Max, gib),
@@ -60,17 +60,17 @@ func Of(f *fleet.Fleet) *Totals {
 		}
 		for i, amount := range t.OfNode(node) {
 			t.bounds[i].most += amount
-			if node.State != fleet.Removing {
+			if node.State != clusterstate.Removing {
 				t.bounds[i].least += amount
 			}
 		}
 	}
 	for _, g := range f.Groups {
-		t.Add(t.OfGroup(g), g.Coming+g.Stalled)
+		t.Add(t.OfGroup(g), g.Upcoming+g.LongUnregistered)
 	}
 	t.bounds[purchase].most = 0
 	for i, limit := range s.GPUTotal {
-		if !slices.ContainsFunc(f.Groups, func(g *fleet.Group) bool { return t.OfGroup(g)[firstGPU+i] > 0 }) {
+		if !slices.ContainsFunc(f.Groups, func(g *clusterstate.Group) bool { return t.OfGroup(g)[firstGPU+i] > 0 }) {
 			f.Warn("--gpu-total names %s, which is neither the GPU type nor a resource of any group", limit.Type)
 		}
 	}
@@ -89,16 +89,16 @@ func scaled(flag string, least, most, unit int64) bound {
 }
 
 // OfNode returns a node's share.
-func (t *Totals) OfNode(node *fleet.Node) Share {
+func (t *Totals) OfNode(node *clusterstate.Node) Share {
 	if node.Node.GetLabels()["type"] == "virtual-kubelet" {
 		return t.share(nil, "", "")
 	}
-	resource, gpuType := t.fleet.GPUs(node)
+	resource, gpuType := t.state.GPUs(node)
 	return t.share(node.Capacity(), resource, gpuType)
 }
 
 // OfGroup returns the share of a new node of the group.
-func (t *Totals) OfGroup(g *fleet.Group) Share {
+func (t *Totals) OfGroup(g *clusterstate.Group) Share {
 	return t.share(g.Template.GetCapacity(), g.GPUResource, g.GPUType)
 }
 
@@ -106,7 +106,7 @@ func (t *Totals) share(capacity *pb.Resources, gpuResource, gpuType string) Shar
 	share := make(Share, len(t.bounds))
 	share[nodes], share[purchase] = 1, 1
 	share[cores], share[memory] = index.Clamp(capacity.GetMilliCpu()), index.Clamp(capacity.GetMemory())
-	for i, limit := range t.fleet.Settings.GPUTotal {
+	for i, limit := range t.state.Settings.GPUTotal {
 		if limit.Type == gpuType {
 			share[firstGPU+i] = index.Clamp(capacity.GetOther()[gpuResource])
 		} else {
@@ -176,5 +176,5 @@ func (t *Totals) Report(status *pb.Status) {
 		return &pb.Limit{Current: float64(b.most) / unit, Min: float64(b.min) / unit, Max: float64(b.max) / unit}
 	}
 	status.Cores, status.Memory = limit(t.bounds[cores], milli), limit(t.bounds[memory], 1)
-	status.MaxNodes = int32(min(t.fleet.Settings.MaxNodesTotal, math.MaxInt32))
+	status.MaxNodes = int32(min(t.state.Settings.MaxNodesTotal, math.MaxInt32))
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
 // Expanders are the names that --expander takes.
@@ -22,8 +22,8 @@ func Expanders() []string {
 
 // preferred narrows the groups that could help by each expander in turn. The cheapest mix is
 // then made of those that remain.
-func (p *Packer) preferred(kinds []*kind) []*offer {
-	var field []*offer
+func (p *Packer) preferred(kinds []*equivalenceGroup) []*option {
+	var field []*option
 	for _, k := range kinds {
 		for _, o := range p.suitedTo(k) {
 			if p.available(o) && !slices.Contains(field, o) {
@@ -31,35 +31,35 @@ func (p *Packer) preferred(kinds []*kind) []*offer {
 			}
 		}
 	}
-	slices.SortFunc(field, func(a, b *offer) int { return a.ID - b.ID })
-	trials := map[*offer]trial{}
-	tried := func(o *offer) trial {
+	slices.SortFunc(field, func(a, b *option) int { return a.ID - b.ID })
+	trials := map[*option]trial{}
+	tried := func(o *option) trial {
 		if _, done := trials[o]; !done {
 			trials[o] = p.try(o, kinds)
 		}
 		return trials[o]
 	}
-	return p.narrow(field, p.fleet.Settings.Expander, tried)
+	return p.narrow(field, p.state.Settings.Expander, tried)
 }
 
-func (p *Packer) narrow(field []*offer, chain []string, tried func(*offer) trial) []*offer {
+func (p *Packer) narrow(field []*option, chain []string, tried func(*option) trial) []*option {
 	for i, expander := range chain {
 		switch expander {
 		case "priority":
-			field = lowest(field, func(o *offer) float64 { return -float64(o.rank) })
+			field = lowest(field, func(o *option) float64 { return -float64(o.rank) })
 		case "price":
-			if priced := slices.DeleteFunc(slices.Clone(field), func(o *offer) bool { return o.Price(1) == nil }); len(priced) > 0 {
+			if priced := slices.DeleteFunc(slices.Clone(field), func(o *option) bool { return o.Price(1) == nil }); len(priced) > 0 {
 				return p.settlePriceTies(priced, chain[i+1:], tried)
 			}
 		case "least-waste":
-			field = lowest(field, func(o *offer) float64 { return tried(o).waste })
+			field = lowest(field, func(o *option) float64 { return tried(o).waste })
 		case "most-pods":
-			field = lowest(field, func(o *offer) float64 { return -tried(o).pods })
+			field = lowest(field, func(o *option) float64 { return -tried(o).pods })
 		case "least-nodes":
-			field = lowest(field, func(o *offer) float64 { return tried(o).nodes })
+			field = lowest(field, func(o *option) float64 { return tried(o).nodes })
 		case "random":
-			field = lowest(field, func(o *offer) float64 {
-				return float64(ledger.Hash(fmt.Sprint(o.Name, p.fleet.Now.Unix(), len(p.placed), o.Name)) >> 16 % 1_000_003)
+			field = lowest(field, func(o *option) float64 {
+				return float64(ledger.Hash(fmt.Sprint(o.Name, p.state.Now.Unix(), len(p.placed), o.Name)) >> 16 % 1_000_003)
 			})
 		}
 	}
@@ -68,25 +68,25 @@ func (p *Packer) narrow(field []*offer, chain []string, tried func(*offer) trial
 
 // settlePriceTies leaves the choice by price to the mix. The rest of the chain chooses only among
 // groups that would take as many pods for as much money.
-func (p *Packer) settlePriceTies(field []*offer, rest []string, tried func(*offer) trial) []*offer {
+func (p *Packer) settlePriceTies(field []*option, rest []string, tried func(*option) trial) []*option {
 	if len(rest) == 0 || len(field) == 1 {
 		return field
 	}
-	ties := map[[2]float64][]*offer{}
+	ties := map[[2]float64][]*option{}
 	for _, o := range field {
 		const precision = 1e6
 		result := [2]float64{tried(o).pods, math.Round(tried(o).nodes * o.Cost * precision)}
 		ties[result] = append(ties[result], o)
 	}
-	var kept []*offer
+	var kept []*option
 	for _, tied := range ties {
 		kept = append(kept, p.narrow(tied, rest, tried)...)
 	}
-	slices.SortFunc(kept, func(a, b *offer) int { return a.ID - b.ID })
+	slices.SortFunc(kept, func(a, b *option) int { return a.ID - b.ID })
 	return kept
 }
 
-func lowest(field []*offer, score func(*offer) float64) []*offer {
+func lowest(field []*option, score func(*option) float64) []*option {
 	if len(field) < 2 {
 		return field
 	}
@@ -95,23 +95,23 @@ func lowest(field []*offer, score func(*offer) float64) []*offer {
 	for _, o := range field {
 		least = min(least, score(o))
 	}
-	return slices.DeleteFunc(field, func(o *offer) bool { return score(o) > least+tie })
+	return slices.DeleteFunc(field, func(o *option) bool { return score(o) > least+tie })
 }
 
 // trial is what buying from one group alone would come to.
 type trial struct{ pods, nodes, waste float64 }
 
-func (p *Packer) try(o *offer, kinds []*kind) trial {
+func (p *Packer) try(o *option, kinds []*equivalenceGroup) trial {
 	start := p.checkpoint()
 	defer p.rollBack(start)
-	p.packInto([]*offer{o}, kinds, true)
+	p.packInto([]*option{o}, kinds, true)
 	placed, nodes := p.placed[start.placed:], float64(len(p.bought)-start.bought)
 	if nodes == 0 {
 		return trial{nodes: math.MaxFloat64, waste: math.MaxFloat64}
 	}
 	var cpu, memory float64
 	for _, one := range placed {
-		cpu, memory = cpu+float64(one.kind.needs.Request[fit.CPU]), memory+float64(one.kind.needs.Request[fit.Memory])
+		cpu, memory = cpu+float64(one.podGroup.needs.Request[fit.CPU]), memory+float64(one.podGroup.needs.Request[fit.Memory])
 	}
 	capacity := o.Template.GetCapacity()
 	used := cpu/float64(max(capacity.GetMilliCpu(), 1)) + memory/float64(max(capacity.GetMemory(), 1))
@@ -121,7 +121,7 @@ func (p *Packer) try(o *offer, kinds []*kind) trial {
 // readPriorities ranks the offers by the priority ConfigMap or, while that is missing or broken,
 // by the last good one.
 func (p *Packer) readPriorities() {
-	f := p.fleet
+	f := p.state
 	if !slices.Contains(f.Settings.Expander, "priority") {
 		f.Ledger.Priorities = ""
 		return
@@ -135,7 +135,7 @@ func (p *Packer) readPriorities() {
 	} else {
 		f.Warn("ConfigMap %s: %v; no group is preferred", keys.PriorityConfigMap, err)
 	}
-	for _, o := range p.offers {
+	for _, o := range p.options {
 		if o == nil {
 			continue
 		}

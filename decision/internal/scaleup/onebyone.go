@@ -6,20 +6,20 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/mix"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
 )
 
 // packDependent buys for kinds whose fit depends on where other pods are. When a limit leaves some
 // out, it is the limit that must be spent well, more than money.
-func (p *Packer) packDependent(offers []*offer, dependent, independent []*kind) {
+func (p *Packer) packDependent(offers []*option, dependent, independent []*equivalenceGroup) {
 	start := p.checkpoint()
-	pack := func(cost func(*offer) float64) (placed int) {
+	pack := func(cost func(*option) float64) (placed int) {
 		p.rollBack(start)
 		p.packOneByOne(offers, dependent, independent, cost)
 		return len(p.placed)
 	}
-	money := func(o *offer) float64 { return o.Cost }
+	money := func(o *option) float64 { return o.Cost }
 	placed, scarce := pack(money), -1
 	for _, k := range unplaced(dependent) {
 		for _, o := range p.suitedTo(k) {
@@ -29,8 +29,8 @@ func (p *Packer) packDependent(offers []*offer, dependent, independent []*kind) 
 	if scarce < 0 || len(offers) == 1 {
 		return
 	}
-	dearest := slices.MaxFunc(offers, func(a, b *offer) int { return cmp.Compare(a.Cost, b.Cost) }).Cost
-	for _, cost := range []func(*offer) float64{func(o *offer) float64 { return float64(o.share[scarce]) + o.Cost/dearest/1000 }, money} {
+	dearest := slices.MaxFunc(offers, func(a, b *option) int { return cmp.Compare(a.Cost, b.Cost) }).Cost
+	for _, cost := range []func(*option) float64{func(o *option) float64 { return float64(o.share[scarce]) + o.Cost/dearest/1000 }, money} {
 		for _, o := range offers {
 			o.yield = 0
 		}
@@ -42,25 +42,25 @@ func (p *Packer) packDependent(offers []*offer, dependent, independent []*kind) 
 
 // packOneByOne fills each new node at once, with independent pods too, so that the next choice sees
 // what is really left.
-func (p *Packer) packOneByOne(offers []*offer, dependent, independent []*kind, cost func(*offer) float64) {
+func (p *Packer) packOneByOne(offers []*option, dependent, independent []*equivalenceGroup, cost func(*option) float64) {
 	fillers := slices.Concat(dependent, independent)
-	slices.SortStableFunc(fillers, func(a, b *kind) int { return order.TrueFirst(a.gpu, b.gpu) })
+	slices.SortStableFunc(fillers, func(a, b *equivalenceGroup) int { return order.TrueFirst(a.gpu, b.gpu) })
 	for _, k := range fillers {
 		k.worth = math.Inf(1)
-		for _, o := range p.offers {
+		for _, o := range p.options {
 			if o != nil && p.holds(o, k) {
-				k.worth = min(k.worth, o.Cost*mix.Share(k.needs.Request, o.template.Free))
+				k.worth = min(k.worth, o.Cost*binpack.Share(k.needs.Request, o.template.Free))
 			}
 		}
 	}
 	for _, k := range dependent {
 		for p.useRoomFor(k); k.left() > 0; p.useRoomFor(k) {
 			suited := p.suitedTo(k)
-			best := p.bestYield(slices.DeleteFunc(slices.Clone(suited), func(o *offer) bool { return !slices.Contains(offers, o) || !p.available(o) }), k, fillers, cost)
+			best := p.bestYield(slices.DeleteFunc(slices.Clone(suited), func(o *option) bool { return !slices.Contains(offers, o) || !p.available(o) }), k, fillers, cost)
 			if best == nil {
 				break
 			}
-			best = p.smallest(slices.DeleteFunc(p.siblings(best), func(o *offer) bool { return !slices.Contains(suited, o) }))
+			best = p.smallest(slices.DeleteFunc(p.siblings(best), func(o *option) bool { return !slices.Contains(suited, o) }))
 			if p.openAndFill(best, k, fillers) == 0 {
 				break
 			}
@@ -72,12 +72,12 @@ func (p *Packer) packOneByOne(offers []*offer, dependent, independent []*kind, c
 }
 
 // bestYield returns the offer whose node would hold the most worth for its cost.
-func (p *Packer) bestYield(offers []*offer, k *kind, fillers []*kind, cost func(*offer) float64) *offer {
+func (p *Packer) bestYield(offers []*option, k *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
 	if len(offers) == 1 || len(offers) > 1 && len(p.siblings(offers[0])) >= len(offers) &&
-		!slices.ContainsFunc(offers, func(o *offer) bool { return !slices.Contains(p.siblings(offers[0]), o) }) {
+		!slices.ContainsFunc(offers, func(o *option) bool { return !slices.Contains(p.siblings(offers[0]), o) }) {
 		return offers[0]
 	}
-	var best *offer
+	var best *option
 	for _, o := range offers {
 		if p.model.Checks < p.checkBudget || o.yield == 0 {
 			start := p.checkpoint()
@@ -94,9 +94,9 @@ func (p *Packer) bestYield(offers []*offer, k *kind, fillers []*kind, cost func(
 
 // openAndFill returns the worth of the pods that the new node took, which is zero if it could not
 // take one of the first kind.
-func (p *Packer) openAndFill(o *offer, first *kind, fillers []*kind) float64 {
+func (p *Packer) openAndFill(o *option, first *equivalenceGroup, fillers []*equivalenceGroup) float64 {
 	node, worth := p.open(o).Node, 0.0
-	take := func(k *kind) {
+	take := func(k *equivalenceGroup) {
 		for k.left() > 0 && node.Free.Holds(k.needs.Request) && p.model.Check(k.needs, node) == fit.Fits {
 			p.put(k, node)
 			worth += k.worth
@@ -117,9 +117,9 @@ func (p *Packer) openAndFill(o *offer, first *kind, fillers []*kind) float64 {
 func (p *Packer) evenOutSpreads() {
 	const attempts = 3
 	for range attempts {
-		var upset []*kind
+		var upset []*equivalenceGroup
 		for _, placed := range p.placed {
-			if k := placed.kind; !k.independent && len(p.bought) > 0 && !slices.Contains(upset, k) && p.model.Skewed(k.needs, placed.node) {
+			if k := placed.podGroup; !k.independent && len(p.bought) > 0 && !slices.Contains(upset, k) && p.model.Skewed(k.needs, placed.node) {
 				upset = append(upset, k)
 			}
 		}
@@ -127,14 +127,14 @@ func (p *Packer) evenOutSpreads() {
 			return
 		}
 		p.placed = slices.DeleteFunc(p.placed, func(placed placement) bool {
-			if !slices.Contains(upset, placed.kind) {
+			if !slices.Contains(upset, placed.podGroup) {
 				return false
 			}
-			p.model.Lift(p.model.Needs(placed.pod), placed.node)
-			placed.kind.next, placed.kind.cursor = 0, 0
+			p.model.RemovePod(p.model.Needs(placed.pod), placed.node)
+			placed.podGroup.next, placed.podGroup.cursor = 0, 0
 			return true
 		})
-		p.settle(upset)
+		p.placeOnRoom(upset)
 		p.buyFor(upset)
 	}
 }

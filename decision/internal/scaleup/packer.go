@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
@@ -17,21 +17,21 @@ import (
 
 // Packer places one round's pods. Until Record, it changes only the model and the totals.
 type Packer struct {
-	fleet  *fleet.Fleet
-	model  *fleet.Model
+	state  *clusterstate.State
+	model  *clusterstate.Model
 	totals *limits.Totals
 	sets   *balance.Sets
 
-	// offers are by group ID, and nil for a group with no template.
-	offers []*offer
-	kinds  []*kind
-	finder *fit.Finder
-	placed []placement
-	bought []*newNode
-	opened int
+	// options are by group ID, and nil for a group with no template.
+	options   []*option
+	podGroups []*equivalenceGroup
+	finder    *fit.Finder
+	placed    []placement
+	bought    []*newNode
+	opened    int
 
-	purchases purchases
-	futile    []*index.Pod
+	purchases   purchases
+	ineffective []*index.Pod
 	// blending is set for a staged purchase, of which earlierWaves have been made.
 	blending     bool
 	earlierWaves int
@@ -39,12 +39,12 @@ type Packer struct {
 	checkBudget int
 }
 
-// offer is a group as something to buy.
-type offer struct {
-	*fleet.Group
+// option is a group as something to buy.
+type option struct {
+	*clusterstate.Group
 	template *fit.Template
 	share    limits.Share
-	barred   bool
+	blocked  bool
 	// size is the group's size for balancing, with the nodes bought so far.
 	size, bought int
 	// rank is its priority under the priority expander.
@@ -53,8 +53,8 @@ type offer struct {
 	yield float64
 }
 
-// kind is pods that fit the same nodes, oldest first.
-type kind struct {
+// equivalenceGroup is pods that fit the same nodes, oldest first.
+type equivalenceGroup struct {
 	pods []*index.Pod
 	// next is the first pod with no place. Those from wanted on wait for nodes already bought.
 	next, wanted int
@@ -65,99 +65,99 @@ type kind struct {
 	// cursor is where in the finder the last one went.
 	cursor int
 	// suited are the offers whose new node would take it, cached when it is independent.
-	suited []*offer
+	suited []*option
 	worth  float64
 }
 
-func (k *kind) left() int       { return k.wanted - k.next }
-func (k *kind) priority() int32 { return k.pods[0].Spec().GetPriority() }
+func (k *equivalenceGroup) left() int       { return k.wanted - k.next }
+func (k *equivalenceGroup) priority() int32 { return k.pods[0].Spec().GetPriority() }
 
 type placement struct {
-	kind *kind
-	pod  *index.Pod
-	node *fit.Node
+	podGroup *equivalenceGroup
+	pod      *index.Pod
+	node     *fit.Node
 }
 
 type newNode struct {
 	*fit.Node
-	offer *offer
+	option *option
 	// ordered is set when the node is wanted even with no pod for it.
 	ordered bool
 }
 
 // New prepares to place the pods.
-func New(f *fleet.Fleet, m *fleet.Model, totals *limits.Totals, sets *balance.Sets, pods []*index.Pod) *Packer {
-	p := &Packer{fleet: f, model: m, totals: totals, sets: sets, offers: make([]*offer, len(f.Groups))}
+func New(f *clusterstate.State, m *clusterstate.Model, totals *limits.Totals, sets *balance.Sets, pods []*index.Pod) *Packer {
+	p := &Packer{state: f, model: m, totals: totals, sets: sets, options: make([]*option, len(f.Groups))}
 	for _, g := range f.Groups {
 		if t := m.Templates[g.ID]; t != nil {
-			reason, _ := f.Barred(g)
-			p.offers[g.ID] = &offer{Group: g, template: t, share: totals.OfGroup(g), barred: reason != "", size: g.Size()}
+			reason, _ := f.ScaleUpBlocked(g)
+			p.options[g.ID] = &option{Group: g, template: t, share: totals.OfGroup(g), blocked: reason != "", size: g.Size()}
 		}
 	}
 	p.readPriorities()
-	p.sortIntoKinds(p.recallPurchases(pods))
+	p.groupPods(p.recallPurchases(pods))
 	const checksPerPod, baseChecks = 200, 200_000
 	p.checkBudget = m.Checks + baseChecks + checksPerPod*len(pods)
 	return p
 }
 
-func (p *Packer) sortIntoKinds(pods []*index.Pod) {
-	byShape, byNeeds := map[*index.Shape]*kind{}, map[*fit.Needs]*kind{}
+func (p *Packer) groupPods(pods []*index.Pod) {
+	byShape, byNeeds := map[*index.SchedulingSpec]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
 	for _, pod := range pods {
 		needs := p.model.Needs(pod)
 		k := byNeeds[needs]
 		if k == nil {
 			independent := p.model.Independent(needs)
-			if k = byShape[pod.Class.Shape]; k == nil || !independent {
-				k = &kind{needs: needs, independent: independent}
-				p.kinds = append(p.kinds, k)
+			if k = byShape[pod.Replicas.Scheduling]; k == nil || !independent {
+				k = &equivalenceGroup{needs: needs, independent: independent}
+				p.podGroups = append(p.podGroups, k)
 			}
 			if byNeeds[needs] = k; independent {
-				byShape[pod.Class.Shape] = k
+				byShape[pod.Replicas.Scheduling] = k
 			}
 		}
 		k.pods = append(k.pods, pod)
 	}
 	// A core and 4 GiB weigh the same, as they do on a general-purpose machine.
 	const bytesPerMilliCPU = 4 << 30 / 1000
-	for _, k := range p.kinds {
+	for _, k := range p.podGroups {
 		slices.SortFunc(k.pods, index.OldestFirst)
 		k.wanted = len(k.pods)
 		k.weight = float64(k.needs.Request[fit.CPU]) + float64(k.needs.Request[fit.Memory])/bytesPerMilliCPU
-		k.gpu = slices.ContainsFunc(p.fleet.Groups, func(g *fleet.Group) bool {
+		k.gpu = slices.ContainsFunc(p.state.Groups, func(g *clusterstate.Group) bool {
 			return k.pods[0].Spec().GetRequests().GetOther()[g.GPUResource] > 0
 		})
 	}
-	slices.SortFunc(p.kinds, func(a, b *kind) int {
+	slices.SortFunc(p.podGroups, func(a, b *equivalenceGroup) int {
 		return cmp.Or(cmp.Compare(b.priority(), a.priority()), order.TrueFirst(a.gpu, b.gpu), order.TrueFirst(a.constrained(), b.constrained()),
 			cmp.Compare(b.weight, a.weight), index.OldestFirst(a.pods[0], b.pods[0]))
 	})
 }
 
 // constrained reports whether anything but room limits where the pods go.
-func (k *kind) constrained() bool {
+func (k *equivalenceGroup) constrained() bool {
 	constraints := k.pods[0].Spec().GetConstraints()
 	return !k.independent || len(constraints.GetNodeSelector()) > 0 || constraints.GetNodeAffinity() != nil
 }
 
 // UseRoom places what fits on the nodes that are there or on the way.
 func (p *Packer) UseRoom() {
-	if len(p.kinds) == 0 {
+	if len(p.podGroups) == 0 {
 		p.finder = p.model.Finder(nil)
 		return
 	}
 	p.finder = p.model.Finder(p.roomInOrder())
-	p.settle(p.kinds)
+	p.placeOnRoom(p.podGroups)
 }
 
 // roomInOrder puts ready nodes before coming ones, plain before GPU, and full before empty, so
 // that pending pods keep as few nodes from being removed as they can.
 func (p *Packer) roomInOrder() []*fit.Node {
 	var ready, readyGPU, coming, comingGPU []*fit.Node
-	for _, node := range p.fleet.Nodes {
-		if resource, _ := p.fleet.GPUs(node); node.State == fleet.Ready && resource == "" {
+	for _, node := range p.state.Nodes {
+		if resource, _ := p.state.GPUs(node); node.State == clusterstate.Ready && resource == "" {
 			ready = append(ready, p.model.Nodes[node.Rank])
-		} else if node.State == fleet.Ready {
+		} else if node.State == clusterstate.Ready {
 			readyGPU = append(readyGPU, p.model.Nodes[node.Rank])
 		}
 	}
@@ -167,19 +167,19 @@ func (p *Packer) roomInOrder() []*fit.Node {
 	for _, nodes := range [][]*fit.Node{ready, readyGPU} {
 		slices.SortFunc(nodes, func(a, b *fit.Node) int { return cmp.Or(cmp.Compare(idle(a), idle(b)), cmp.Compare(a.ID, b.ID)) })
 	}
-	for _, g := range p.fleet.Groups {
+	for _, g := range p.state.Groups {
 		if g.GPUResource == "" {
-			coming = append(append(coming, p.model.Starting[g.ID]...), p.model.Coming[g.ID]...)
+			coming = append(append(coming, p.model.Starting[g.ID]...), p.model.Upcoming[g.ID]...)
 		} else {
-			comingGPU = append(append(comingGPU, p.model.Starting[g.ID]...), p.model.Coming[g.ID]...)
+			comingGPU = append(append(comingGPU, p.model.Starting[g.ID]...), p.model.Upcoming[g.ID]...)
 		}
 	}
 	return slices.Concat(ready, readyGPU, coming, comingGPU)
 }
 
-// settle places what it can of the kinds without buying. One pod can make way for another, by
+// placeOnRoom places what it can of the kinds without buying. One pod can make way for another, by
 // affinity or by evening out a spread, so dependent kinds are tried until none moves.
-func (p *Packer) settle(kinds []*kind) {
+func (p *Packer) placeOnRoom(kinds []*equivalenceGroup) {
 	for again := false; ; again = true {
 		placed := len(p.placed)
 		for _, k := range kinds {
@@ -193,7 +193,7 @@ func (p *Packer) settle(kinds []*kind) {
 	}
 }
 
-func (p *Packer) useRoomFor(k *kind) {
+func (p *Packer) useRoomFor(k *equivalenceGroup) {
 	for k.left() > 0 {
 		var node *fit.Node
 		if node, k.cursor = p.finder.Find(k.needs, k.cursor); node == nil {
@@ -203,28 +203,28 @@ func (p *Packer) useRoomFor(k *kind) {
 	}
 }
 
-func (p *Packer) put(k *kind, node *fit.Node) {
+func (p *Packer) put(k *equivalenceGroup, node *fit.Node) {
 	pod := k.pods[k.next]
 	k.next++
-	p.model.Put(p.model.Needs(pod), node)
+	p.model.AddPod(p.model.Needs(pod), node)
 	p.placed = append(p.placed, placement{k, pod, node})
 }
 
-// Homeless returns the pods that have no place so far.
-func (p *Packer) Homeless() []*index.Pod {
+// Unplaced returns the pods that have no place so far.
+func (p *Packer) Unplaced() []*index.Pod {
 	var pods []*index.Pod
-	for _, k := range p.kinds {
+	for _, k := range p.podGroups {
 		pods = append(pods, k.pods[k.next:]...)
 	}
 	return pods
 }
 
-func (p *Packer) available(o *offer) bool {
-	return !o.barred && o.bought < o.Room() && p.totals.Ceiling(o.share) == ""
+func (p *Packer) available(o *option) bool {
+	return !o.blocked && o.bought < o.Room() && p.totals.Ceiling(o.share) == ""
 }
 
-func (p *Packer) open(o *offer) *newNode {
-	node := &newNode{Node: p.model.Open(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), offer: o}
+func (p *Packer) open(o *option) *newNode {
+	node := &newNode{Node: p.model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
 	p.opened++
 	p.finder.Add(node.Node)
 	p.bought = append(p.bought, node)
@@ -232,15 +232,15 @@ func (p *Packer) open(o *offer) *newNode {
 	return node
 }
 
-func (p *Packer) count(o *offer, nodes int) {
+func (p *Packer) count(o *option, nodes int) {
 	o.bought, o.size = o.bought+nodes, o.size+nodes
 	p.totals.Add(o.share, nodes)
 }
 
 // Order buys up to so many nodes of a group whether or not pods need them, and returns how many
 // the limits allowed. Pods are offered their room before anything else is bought.
-func (p *Packer) Order(g *fleet.Group, nodes int) int {
-	o, ordered := p.offers[g.ID], 0
+func (p *Packer) Order(g *clusterstate.Group, nodes int) int {
+	o, ordered := p.options[g.ID], 0
 	for ; o != nil && ordered < nodes && p.available(o); ordered++ {
 		p.open(o).ordered = true
 	}
@@ -255,10 +255,10 @@ func (p *Packer) checkpoint() checkpoint {
 
 func (p *Packer) rollBack(to checkpoint) {
 	for _, placed := range p.placed[to.placed:] {
-		placed.kind.next--
+		placed.podGroup.next--
 	}
 	for _, node := range p.bought[to.bought:] {
-		p.count(node.offer, -1)
+		p.count(node.option, -1)
 	}
 	p.placed, p.bought = p.placed[:to.placed], p.bought[:to.bought]
 	p.model.Undo(to.sim)

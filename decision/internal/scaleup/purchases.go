@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -18,10 +18,10 @@ const (
 	// bindingPatience is how long the scheduler is given to put its next pod on a purchase's nodes,
 	// and fillingPatience how long to fill them all. At its default rate that is 9,000 pods.
 	bindingPatience, fillingPatience = 20 * time.Second, 3 * time.Minute
-	// futileAfter is how long a new node stays empty beside its pods before it is given up on.
-	futileAfter = 2 * time.Minute
-	// futileFor is how long after such a purchase nothing more is bought for the same pods.
-	futileFor = time.Hour
+	// ineffectiveAfter is how long a new node stays empty beside its pods before it is given up on.
+	ineffectiveAfter = 2 * time.Minute
+	// ineffectiveFor is how long after such a purchase nothing more is bought for the same pods.
+	ineffectiveFor = time.Hour
 	// apiClockSkew is how far the API server's clock, which stamps nodes, may lag.
 	apiClockSkew = 5 * time.Second
 	// maxPurchases bounds the ledger. Pods beyond it are packed afresh each round.
@@ -32,12 +32,12 @@ const (
 type purchases struct {
 	records map[uint64]*pb.Purchase
 	// total counts the pods of each pending shape that have a node or want one.
-	total map[*index.Shape]int
+	total map[*index.SchedulingSpec]int
 	fresh map[freshKey]freshNodes
 }
 
 type freshKey struct {
-	group *fleet.Group
+	group *clusterstate.Group
 	since int64
 }
 
@@ -47,35 +47,35 @@ type freshNodes struct {
 	// lastUsed is when one last came up or started a pod.
 	lastUsed time.Time
 	// empty is the one that has stood empty for longest.
-	empty *fleet.Node
+	empty *clusterstate.Node
 }
 
 // recallPurchases keeps the purchases whose pods are still pending, and returns the pods less
 // those for which a purchase has proved futile.
 func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
-	p.purchases = purchases{records: map[uint64]*pb.Purchase{}, total: map[*index.Shape]int{}, fresh: map[freshKey]freshNodes{}}
+	p.purchases = purchases{records: map[uint64]*pb.Purchase{}, total: map[*index.SchedulingSpec]int{}, fresh: map[freshKey]freshNodes{}}
 	oldest := map[uint64]*index.Pod{}
 	for _, pod := range pods {
-		shape := pod.Class.Shape
+		shape := pod.Replicas.Scheduling
 		if _, seen := p.purchases.total[shape]; !seen {
 			p.purchases.total[shape] = shape.Bound
 		}
 		if !pod.Bound() {
 			p.purchases.total[shape]++
 		}
-		if len(p.fleet.Ledger.GetPurchases()) > 0 && (oldest[shape.Hash] == nil || index.OldestFirst(pod, oldest[shape.Hash]) < 0) {
+		if len(p.state.Ledger.GetPurchases()) > 0 && (oldest[shape.Hash] == nil || index.OldestFirst(pod, oldest[shape.Hash]) < 0) {
 			oldest[shape.Hash] = pod
 		}
 	}
 	anyFutile := false
-	for _, record := range p.fleet.Ledger.GetPurchases() {
+	for _, record := range p.state.Ledger.GetPurchases() {
 		pod := oldest[record.GetPods()]
-		if pod == nil || !boughtFor(record, pod) || !p.fleet.Within(futileFor, record.GetTime()) {
+		if pod == nil || !boughtFor(record, pod) || !p.state.Within(ineffectiveFor, record.GetTime()) {
 			continue
 		}
 		p.purchases.records[record.GetPods()] = record
 		if idle := p.idleNode(record, pod); idle != nil && record.GetFutileNode() == "" && !p.arriving(record) &&
-			p.fleet.Reached(readySince(idle).Add(futileAfter)) {
+			p.state.Reached(readySince(idle).Add(ineffectiveAfter)) {
 			record.FutileNode = idle.Name
 		}
 		anyFutile = anyFutile || record.GetFutileNode() != ""
@@ -84,11 +84,11 @@ func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
 		return pods
 	}
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool {
-		record := p.purchases.records[pod.Class.Shape.Hash]
+		record := p.purchases.records[pod.Replicas.Scheduling.Hash]
 		if record.GetFutileNode() == "" || pod.Bound() || !boughtFor(record, pod) {
 			return false
 		}
-		p.futile = append(p.futile, pod)
+		p.ineffective = append(p.ineffective, pod)
 		return true
 	})
 }
@@ -97,14 +97,14 @@ func boughtFor(record *pb.Purchase, pod *index.Pod) bool {
 	return pod.Created <= record.GetTime().AsTime().Add(apiClockSkew).Unix()
 }
 
-func readySince(node *fleet.Node) time.Time {
+func readySince(node *clusterstate.Node) time.Time {
 	return time.Unix(max(node.Node.GetReadyChangedUnix(), node.Node.GetCreatedUnix()), 0)
 }
 
-func (p *Packer) groupsOf(record *pb.Purchase) []*fleet.Group {
-	var groups []*fleet.Group
+func (p *Packer) groupsOf(record *pb.Purchase) []*clusterstate.Group {
+	var groups []*clusterstate.Group
 	for _, name := range record.GetGroups() {
-		if g := p.fleet.Group(name); g != nil && p.offers[g.ID] != nil {
+		if g := p.state.Group(name); g != nil && p.options[g.ID] != nil {
 			groups = append(groups, g)
 		}
 	}
@@ -112,19 +112,19 @@ func (p *Packer) groupsOf(record *pb.Purchase) []*fleet.Group {
 }
 
 func (p *Packer) arriving(record *pb.Purchase) bool {
-	return slices.ContainsFunc(p.groupsOf(record), func(g *fleet.Group) bool {
-		return len(p.model.Coming[g.ID])+len(p.model.Starting[g.ID]) > 0
+	return slices.ContainsFunc(p.groupsOf(record), func(g *clusterstate.Group) bool {
+		return len(p.model.Upcoming[g.ID])+len(p.model.Starting[g.ID]) > 0
 	})
 }
 
-func (p *Packer) freshIn(g *fleet.Group, record *pb.Purchase) freshNodes {
+func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes {
 	key := freshKey{g, record.GetTime().AsTime().Add(-apiClockSkew).Unix()}
 	fresh, known := p.purchases.fresh[key]
 	if known {
 		return fresh
 	}
 	for _, node := range g.Nodes {
-		if node.State != fleet.Ready || node.Node.GetCreatedUnix() < key.since {
+		if node.State != clusterstate.Ready || node.Node.GetCreatedUnix() < key.since {
 			continue
 		}
 		since := readySince(node)
@@ -133,7 +133,7 @@ func (p *Packer) freshIn(g *fleet.Group, record *pb.Purchase) freshNodes {
 		}
 		used, busy := since.Unix(), false
 		for _, pod := range node.Pods {
-			if !pod.Class.ComesWithNode() {
+			if !pod.Replicas.ComesWithNode() {
 				used, busy = max(used, pod.Started), true
 			}
 		}
@@ -154,9 +154,9 @@ func later(a, b time.Time) time.Time {
 }
 
 // idleNode returns a node of the purchase that is empty, though one like it should take the pod.
-func (p *Packer) idleNode(record *pb.Purchase, pod *index.Pod) *fleet.Node {
+func (p *Packer) idleNode(record *pb.Purchase, pod *index.Pod) *clusterstate.Node {
 	for _, g := range p.groupsOf(record) {
-		if empty := p.freshIn(g, record).empty; empty != nil && p.model.CheckNew(p.model.Needs(pod), p.offers[g.ID].template) == fit.Fits {
+		if empty := p.freshIn(g, record).empty; empty != nil && p.model.CheckNew(p.model.Needs(pod), p.options[g.ID].template) == fit.Fits {
 			return empty
 		}
 	}
@@ -169,9 +169,9 @@ func (p *Packer) holdForPurchases() {
 	if len(p.purchases.records) == 0 {
 		return
 	}
-	unprovided, binding := map[*index.Shape]int{}, p.schedulerIsBinding()
-	for _, k := range p.kinds {
-		shape := k.pods[0].Class.Shape
+	unprovided, binding := map[*index.SchedulingSpec]int{}, p.schedulerIsBinding()
+	for _, k := range p.podGroups {
+		shape := k.pods[0].Replicas.Scheduling
 		record := p.purchases.records[shape.Hash]
 		if k.left() == 0 || record == nil || record.GetFutileNode() != "" || !p.outstanding(record, k, binding) {
 			continue
@@ -188,47 +188,47 @@ func (p *Packer) holdForPurchases() {
 // to put them. What it will leave over is not known until it has.
 func (p *Packer) schedulerIsBinding() bool {
 	return slices.ContainsFunc(p.placed, func(placed placement) bool {
-		return placed.node.Host != nil && !placed.pod.Bound() && p.fleet.Nodes[placed.node.ID].State == fleet.Ready
+		return placed.node.Host != nil && !placed.pod.Bound() && p.state.Nodes[placed.node.ID].State == clusterstate.Ready
 	})
 }
 
 // outstanding reports whether the purchase may still give the kind's pods a place.
-func (p *Packer) outstanding(record *pb.Purchase, k *kind, binding bool) bool {
+func (p *Packer) outstanding(record *pb.Purchase, k *equivalenceGroup, binding bool) bool {
 	groups := p.groupsOf(record)
-	if slices.ContainsFunc(groups, func(g *fleet.Group) bool { return p.fleet.BackedOff(g) }) {
+	if slices.ContainsFunc(groups, func(g *clusterstate.Group) bool { return p.state.BackedOff(g) }) {
 		return false
 	}
 	if p.idleNode(record, k.pods[k.next]) != nil {
 		return true
 	}
-	return slices.ContainsFunc(groups, func(g *fleet.Group) bool {
+	return slices.ContainsFunc(groups, func(g *clusterstate.Group) bool {
 		fresh := p.freshIn(g, record)
-		if len(p.model.Coming[g.ID])+len(p.model.Starting[g.ID]) > 0 {
-			return fresh.firstReady.IsZero() || !p.fleet.Reached(fresh.firstReady.Add(stragglerPatience))
+		if len(p.model.Upcoming[g.ID])+len(p.model.Starting[g.ID]) > 0 {
+			return fresh.firstReady.IsZero() || !p.state.Reached(fresh.firstReady.Add(stragglerPatience))
 		}
-		return binding && !p.fleet.Reached(fresh.lastUsed.Add(bindingPatience)) && !p.fleet.Reached(fresh.lastReady.Add(fillingPatience))
+		return binding && !p.state.Reached(fresh.lastUsed.Add(bindingPatience)) && !p.state.Reached(fresh.lastReady.Add(fillingPatience))
 	})
 }
 
 // recordPurchases notes which pods the nodes asked for now are meant for. asked has those nodes'
 // offers by node ID. The pods of a later wave wait for the whole of this one.
-func (p *Packer) recordPurchases(asked []*offer, wave []*newNode, waves int) {
+func (p *Packer) recordPurchases(asked []*option, wave []*newNode, waves int) {
 	var whole []string
 	unsent, deferred := make([]bool, len(asked)), make([]bool, len(asked))
 	for _, node := range p.bought {
 		deferred[node.ID] = true
 	}
 	for _, node := range wave {
-		if deferred[node.ID], unsent[node.ID] = false, asked[node.ID] == nil; !unsent[node.ID] && !slices.Contains(whole, node.offer.Name) {
-			whole = append(whole, node.offer.Name)
+		if deferred[node.ID], unsent[node.ID] = false, asked[node.ID] == nil; !unsent[node.ID] && !slices.Contains(whole, node.option.Name) {
+			whole = append(whole, node.option.Name)
 		}
 	}
-	unprovided, groups := map[*index.Shape]int{}, map[*index.Shape][]string{}
-	for _, k := range p.kinds {
-		unprovided[k.pods[0].Class.Shape] += k.left()
+	unprovided, groups := map[*index.SchedulingSpec]int{}, map[*index.SchedulingSpec][]string{}
+	for _, k := range p.podGroups {
+		unprovided[k.pods[0].Replicas.Scheduling] += k.left()
 	}
 	for _, placed := range p.placed {
-		switch shape, id := placed.pod.Class.Shape, placed.node.ID; {
+		switch shape, id := placed.pod.Replicas.Scheduling, placed.node.ID; {
 		case unsent[id]:
 			unprovided[shape]++
 		case len(wave) < len(p.bought) && len(whole) > 0 && (deferred[id] || asked[id] != nil):
@@ -248,10 +248,10 @@ func (p *Packer) recordPurchases(asked []*offer, wave []*newNode, waves int) {
 		}
 		names = slices.Sorted(slices.Values(names))
 		records[shape.Hash] = &pb.Purchase{
-			Pods: shape.Hash, Groups: slices.Compact(names), Time: p.fleet.Stamp(),
+			Pods: shape.Hash, Groups: slices.Compact(names), Time: p.state.Stamp(),
 			Provided: int32(p.purchases.total[shape] - unprovided[shape]), Waves: int32(waves),
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(records), func(a, b *pb.Purchase) int { return cmp.Compare(a.GetPods(), b.GetPods()) })
-	p.fleet.Ledger.Purchases = sorted[:min(len(sorted), maxPurchases)]
+	p.state.Ledger.Purchases = sorted[:min(len(sorted), maxPurchases)]
 }

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fleet"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -17,20 +17,20 @@ import (
 // Record writes the packing into the plan and its growth into the ledger.
 func (p *Packer) Record(plan *pb.Plan) {
 	names, inGroup := make([]string, len(p.model.Nodes)), make([]string, len(p.model.Nodes))
-	asked, numbered, askedOf := make([]*offer, len(p.model.Nodes)), map[*offer]int{}, map[*offer]int{}
+	asked, numbered, askedOf := make([]*option, len(p.model.Nodes)), map[*option]int{}, map[*option]int{}
 	for _, node := range p.bought {
-		o := node.offer
+		o := node.option
 		names[node.ID], inGroup[node.ID] = o.Name+"/"+strconv.Itoa(numbered[o]), o.Name
 		numbered[o]++
 	}
 	wave, number := p.wave()
 	for _, node := range wave {
-		if o := node.offer; o.CanCall() {
+		if o := node.option; o.CanCall() {
 			asked[node.ID] = o
 			askedOf[o]++
 		}
 	}
-	for _, o := range p.offers {
+	for _, o := range p.options {
 		if o == nil || o.bought == 0 {
 			continue
 		}
@@ -39,7 +39,7 @@ func (p *Packer) Record(plan *pb.Plan) {
 			up.Deferred = int32(o.bought - askedOf[o])
 		}
 		if plan.ScaleUps = append(plan.ScaleUps, up); askedOf[o] > 0 {
-			p.fleet.Buy(o.Group, askedOf[o])
+			p.state.Buy(o.Group, askedOf[o])
 		}
 	}
 	placements := make([]pb.Placement, len(p.placed))
@@ -50,7 +50,7 @@ func (p *Packer) Record(plan *pb.Plan) {
 		plan.Placements = append(plan.Placements, one)
 	}
 	for id, pod := range p.podsByNode() {
-		if pod != nil && id < len(p.fleet.Nodes) {
+		if pod != nil && id < len(p.state.Nodes) {
 			p.model.Awaited[id] = pod
 		}
 	}
@@ -59,7 +59,7 @@ func (p *Packer) Record(plan *pb.Plan) {
 }
 
 // Growth describes a group's growth for the plan.
-func Growth(g *fleet.Group, nodes int) *pb.ScaleUp {
+func Growth(g *clusterstate.Group, nodes int) *pb.ScaleUp {
 	return &pb.ScaleUp{Group: g.Name, From: new(int32(g.Target)), To: int32(g.Target + nodes), PricePerHour: g.Price(nodes), DryRun: g.DryRun}
 }
 
@@ -79,27 +79,27 @@ func (p *Packer) recordUnhelped(plan *pb.Plan) {
 			plan.UnhelpedPods = append(plan.UnhelpedPods, &pb.UnhelpedPod{Pod: pod.Key().String(), Reason: reason, Detail: detail})
 		}
 	}
-	for _, k := range p.kinds {
+	for _, k := range p.podGroups {
 		if k.left() > 0 {
 			reason, detail := summarise(p.Verdicts(k.pods[k.next]))
 			add(k.pods[k.next:k.wanted], reason, detail)
 		}
 		add(k.pods[k.wanted:], waitingForNodes, "nodes were bought for pods like it, and it waits to see what room they leave")
 	}
-	slices.SortFunc(p.futile, index.OldestFirst)
-	for i, pod := range p.futile {
-		record := p.purchases.records[pod.Class.Shape.Hash]
-		add(p.futile[i:i+1], didNotHelp, fmt.Sprintf("node %s was bought for it and stayed empty, so the scheduler must know of a rule that Plimsoll does not", record.GetFutileNode()))
+	slices.SortFunc(p.ineffective, index.OldestFirst)
+	for i, pod := range p.ineffective {
+		record := p.purchases.records[pod.Replicas.Scheduling.Hash]
+		add(p.ineffective[i:i+1], didNotHelp, fmt.Sprintf("node %s was bought for it and stayed empty, so the scheduler must know of a rule that Plimsoll does not", record.GetFutileNode()))
 	}
 }
 
 // Verdicts says for each group whether one more node could be had for the pod, and if not why.
 func (p *Packer) Verdicts(pod *index.Pod) []*pb.Verdict {
 	needs := p.model.Needs(pod)
-	suited := p.suitedTo(&kind{needs: needs})
+	suited := p.suitedTo(&equivalenceGroup{needs: needs})
 	var verdicts []*pb.Verdict
-	for _, g := range p.fleet.Groups {
-		verdict, o := &pb.Verdict{Name: g.Name}, p.offers[g.ID]
+	for _, g := range p.state.Groups {
+		verdict, o := &pb.Verdict{Name: g.Name}, p.options[g.ID]
 		verdicts = append(verdicts, verdict)
 		if o != nil {
 			if rule, detail := p.model.ExplainNew(needs, o.template); rule != fit.Fits {
@@ -107,7 +107,7 @@ func (p *Packer) Verdicts(pod *index.Pod) []*pb.Verdict {
 				continue
 			}
 		}
-		switch reason, detail := p.fleet.Barred(g); {
+		switch reason, detail := p.state.ScaleUpBlocked(g); {
 		case o != nil && !slices.Contains(suited, o):
 			verdict.Rule, verdict.Detail = gpuNotNeeded, "it has GPUs, and a plain node can hold the pod"
 		case reason != "":
@@ -129,13 +129,13 @@ func summarise(verdicts []*pb.Verdict) (reason, detail string) {
 		return noGroupFits, "there are no node groups"
 	}
 	reason = noGroupFits
-	for _, telling := range []string{string(fit.NotModelled), fleet.ClusterUnhealthy, clusterLimit, fleet.GroupBackedOff, groupAtMax, fleet.GroupUnavailable} {
+	for _, telling := range []string{string(fit.NotModelled), clusterstate.ClusterUnhealthy, clusterLimit, clusterstate.GroupBackedOff, groupAtMax, clusterstate.GroupUnavailable} {
 		if with := slices.DeleteFunc(slices.Clone(verdicts), func(v *pb.Verdict) bool { return v.GetRule() != telling }); len(with) > 0 {
 			reason, verdicts = telling, with
 			break
 		}
 	}
-	if reason == string(fit.NotModelled) || reason == fleet.ClusterUnhealthy {
+	if reason == string(fit.NotModelled) || reason == clusterstate.ClusterUnhealthy {
 		return reason, verdicts[0].GetDetail()
 	}
 	// A group that would do but for its size says more than one that the pod does not select.

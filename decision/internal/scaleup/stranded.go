@@ -2,10 +2,10 @@ package scaleup
 
 import "github.com/plimsoll-dev/plimsoll/decision/internal/index"
 
-// Stranded returns the pods that have no place and wait for no node that was bought for them.
-func (p *Packer) Stranded() []*index.Pod {
+// Unplaceable returns the pods that have no place and wait for no node that was bought for them.
+func (p *Packer) Unplaceable() []*index.Pod {
 	var pods []*index.Pod
-	for _, k := range p.kinds {
+	for _, k := range p.podGroups {
 		pods = append(pods, k.pods[k.next:k.wanted]...)
 	}
 	return pods

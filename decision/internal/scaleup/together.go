@@ -5,27 +5,27 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/mix"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
 )
 
 // packTogether solves for independent kinds all at once.
-func (p *Packer) packTogether(offers []*offer, kinds []*kind, quick bool) {
-	problem := mix.Problem{Budget: p.totals.Headroom()}
+func (p *Packer) packTogether(offers []*option, kinds []*equivalenceGroup, quick bool) {
+	problem := binpack.Problem{Budget: p.totals.Headroom()}
 	for _, o := range offers {
-		problem.Bins = append(problem.Bins, mix.Bin{Free: o.template.Free, Cost: o.Cost, Stock: max(o.Room()-o.bought, 0), Uses: o.share})
+		problem.Bins = append(problem.Bins, binpack.Bin{Free: o.template.Free, Cost: o.Cost, Stock: max(o.Room()-o.bought, 0), Uses: o.share})
 	}
 	for _, k := range kinds {
-		item := mix.Item{Size: k.needs.Request, Count: k.left(), Fits: make([]bool, len(offers)), Opens: make([]bool, len(offers))}
+		item := binpack.Item{Size: k.needs.Request, Count: k.left(), Fits: make([]bool, len(offers)), Opens: make([]bool, len(offers))}
 		for b, o := range offers {
 			item.Fits[b], item.Opens[b] = p.holds(o, k), slices.Contains(p.suitedTo(k), o)
 		}
 		problem.Items = append(problem.Items, item)
 	}
 	type batch struct {
-		mix.Load
-		among []*offer
+		binpack.Load
+		among []*option
 	}
-	var loads []mix.Load
+	var loads []binpack.Load
 	if p.blending && !quick {
 		loads = problem.Blend(p.premium())
 	} else {
@@ -33,7 +33,7 @@ func (p *Packer) packTogether(offers []*offer, kinds []*kind, quick bool) {
 	}
 	var batches []batch
 	for _, load := range loads {
-		batches = append(batches, batch{load, slices.DeleteFunc(p.siblings(offers[load.Bin]), func(o *offer) bool { return !p.carries(o, kinds, load) })})
+		batches = append(batches, batch{load, slices.DeleteFunc(p.siblings(offers[load.Bin]), func(o *option) bool { return !p.carries(o, kinds, load) })})
 	}
 	// Nodes that have a choice of group go last, to even out those that have none.
 	slices.SortStableFunc(batches, func(a, b batch) int { return cmp.Compare(len(a.among), len(b.among)) })
@@ -53,7 +53,7 @@ func (p *Packer) packTogether(offers []*offer, kinds []*kind, quick bool) {
 	}
 }
 
-func (p *Packer) carries(o *offer, kinds []*kind, load mix.Load) bool {
+func (p *Packer) carries(o *option, kinds []*equivalenceGroup, load binpack.Load) bool {
 	total, wanted := make(fit.Vector, len(o.template.Free)), false
 	for _, take := range load.Takes {
 		if !p.holds(o, kinds[take.Item]) {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/mix"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
 )
 
 // The scheduler does not follow a plan. It deals pods out with little regard to their shape, so a
@@ -27,23 +27,23 @@ const (
 // staged reports whether the nodes opened so far are such a purchase or the rest of one, and how
 // many waves their pods have had before.
 func (p *Packer) staged() (staged bool, earlier int) {
-	if !p.fleet.Live() || p.fleet.Settings.ScaleUpWaves == 1 {
+	if !p.state.Live() || p.state.Settings.ScaleUpWaves == 1 {
 		return false, 0
 	}
-	offerOf := make([]*offer, len(p.model.Nodes))
+	offerOf := make([]*option, len(p.model.Nodes))
 	for _, node := range p.bought {
-		offerOf[node.ID] = node.offer
+		offerOf[node.ID] = node.option
 	}
-	var last *kind
+	var last *equivalenceGroup
 	var unlike, bulky bool
 	for _, placed := range p.placed {
-		k, o := placed.kind, offerOf[placed.node.ID]
+		k, o := placed.podGroup, offerOf[placed.node.ID]
 		if o == nil || k == last {
 			continue
 		}
 		unlike = unlike || last != nil && !slices.Equal(last.needs.Request, k.needs.Request)
-		bulky = bulky || mix.Share(k.needs.Request, o.template.Free) >= bulkyShare
-		earlier, last = max(earlier, int(p.purchases.records[placed.pod.Class.Shape.Hash].GetWaves())), k
+		bulky = bulky || binpack.Share(k.needs.Request, o.template.Free) >= bulkyShare
+		earlier, last = max(earlier, int(p.purchases.records[placed.pod.Replicas.Scheduling.Hash].GetWaves())), k
 	}
 	return unlike && bulky && (earlier > 0 || len(p.bought) >= minWaveNodes), earlier
 }
@@ -61,12 +61,12 @@ func (p *Packer) wave() (now []*newNode, number int) {
 	if !p.blending {
 		return p.bought, 0
 	}
-	if number = p.earlierWaves + 1; len(p.bought) < minWaveNodes || number >= p.fleet.Settings.ScaleUpWaves {
+	if number = p.earlierWaves + 1; len(p.bought) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
 		return p.bought, number
 	}
-	taken := map[*offer]int{}
+	taken := map[*option]int{}
 	return slices.DeleteFunc(slices.Clone(p.bought), func(node *newNode) bool {
-		taken[node.offer]++
-		return !node.ordered && taken[node.offer] > int(math.Ceil(waveShare*float64(node.offer.bought)))
+		taken[node.option]++
+		return !node.ordered && taken[node.option] > int(math.Ceil(waveShare*float64(node.option.bought)))
 	}), number
 }

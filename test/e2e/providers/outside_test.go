@@ -13,8 +13,8 @@ import (
 
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/testcert"
-	"github.com/plimsoll-dev/plimsoll/internal/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/testcert"
 	"github.com/plimsoll-dev/plimsoll/test/rig"
 )
 

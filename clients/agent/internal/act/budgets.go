@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 )
 
 // budgetFinder reads each namespace's disruption budgets live, once.

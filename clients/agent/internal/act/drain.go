@@ -19,7 +19,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 

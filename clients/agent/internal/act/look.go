@@ -15,9 +15,9 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/podrules"
-	"github.com/plimsoll-dev/plimsoll/internal/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -52,8 +52,8 @@ func (a *Actor) look(ctx context.Context, removal *pb.Removal, rules *pb.DrainRu
 	if err := a.Limits.Remove(removal, s.node); err != nil {
 		return nil, verdict(err.Error())
 	}
-	if !hasTaint(s.node, keys.HardTaint) {
-		return nil, verdict("something else lifted its taint " + keys.HardTaint)
+	if !hasTaint(s.node, keys.ToBeDeletedTaint) {
+		return nil, verdict("something else lifted its taint " + keys.ToBeDeletedTaint)
 	}
 	if key := protection(removal, s.node); key != "" {
 		return nil, verdict("it is annotated " + key)
@@ -62,7 +62,7 @@ func (a *Actor) look(ctx context.Context, removal *pb.Removal, rules *pb.DrainRu
 	if err != nil {
 		return nil, err
 	}
-	judge := podrules.Drain{Rules: rules, Forced: removal.GetForced(), Now: time.Now()}
+	judge := drainrules.Drain{Rules: rules, Forced: removal.GetForced(), Now: time.Now()}
 	budgets := budgetFinder{client: a.Client}
 	for _, pod := range pods {
 		if err := s.add(ctx, pod, judge, &budgets, removal.GetEmpty()); err != nil {
@@ -86,15 +86,15 @@ func protection(removal *pb.Removal, node *pb.Node) string {
 	return ""
 }
 
-func (s *sight) add(ctx context.Context, pod *corev1.Pod, judge podrules.Drain, finder *budgetFinder, wasEmpty bool) error {
+func (s *sight) add(ctx context.Context, pod *corev1.Pod, judge drainrules.Drain, finder *budgetFinder, wasEmpty bool) error {
 	trimmed := trim.Pod(pod)
 	// A budget changes only whether a pod blocks, so none is read for pods that are not evicted.
 	switch fate, _ := judge.Judge(trimmed, true); fate {
-	case podrules.Leaving:
+	case drainrules.Leaving:
 		s.leaving = append(s.leaving, pod)
 		return nil
-	case podrules.Stays:
-		if podrules.IsDaemon(trimmed) && pod.DeletionTimestamp == nil && trimmed.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
+	case drainrules.Stays:
+		if drainrules.IsDaemon(trimmed) && pod.DeletionTimestamp == nil && trimmed.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
 			s.daemons = append(s.daemons, pod)
 		}
 		return nil
@@ -104,9 +104,9 @@ func (s *sight) add(ctx context.Context, pod *corev1.Pod, judge podrules.Drain, 
 		return err
 	}
 	switch fate, why := judge.Judge(trimmed, len(budgets) > 0); {
-	case fate == podrules.Blocks:
+	case fate == drainrules.Blocks:
 		return verdictf("pod %s %s", nameOf(pod), why)
-	case fate == podrules.Moves && wasEmpty:
+	case fate == drainrules.Moves && wasEmpty:
 		return verdictf("pod %s has landed on it since it was found empty", nameOf(pod))
 	}
 	s.evictable = append(s.evictable, budgeted{pod, trimmed, budgets})
@@ -171,7 +171,7 @@ func (a *Actor) stillClear(ctx context.Context, removal *pb.Removal, rules *pb.D
 		return verdictf("pod %s has landed on it since it was drained", nameOf(s.evictable[0].pod))
 	}
 	for _, pod := range s.leaving {
-		if !podrules.IsDaemon(trim.Pod(pod)) {
+		if !drainrules.IsDaemon(trim.Pod(pod)) {
 			return verdictf("pod %s has landed on it since it was drained", nameOf(pod))
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -71,7 +71,7 @@ func (a *Actor) admitDrains(ledger *pb.Ledger, members guard.Members, nodes map[
 	}
 	// The drains that an earlier leader began keep their places.
 	rank := func(removal *pb.Removal) int {
-		if hasTaint(nodes[removal.GetNode()], keys.HardTaint) {
+		if hasTaint(nodes[removal.GetNode()], keys.ToBeDeletedTaint) {
 			return 0
 		}
 		return 1

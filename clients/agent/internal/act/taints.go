@@ -14,7 +14,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -75,7 +75,7 @@ func (a *Actor) syncNode(ctx context.Context, name string, ledger *pb.Ledger, w 
 		a.noteTainted(trimmed)
 		return nil
 	}
-	hard, editsHard := e.taints[keys.HardTaint]
+	hard, editsHard := e.taints[keys.ToBeDeletedTaint]
 	if e.urgent() {
 		// After the node was read: a taint seen there is then not a newer leader's.
 		if err := a.Keeper.Verify(ctx); err != nil {

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
-	"github.com/plimsoll-dev/plimsoll/internal/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -69,7 +69,7 @@ func (e *edits) none() bool { return len(e.taints) == 0 && !e.mark && !e.unmark 
 
 // urgent reports whether they bear on where pods can run. The soft taint is only a hint.
 func (e *edits) urgent() bool {
-	_, hard := e.taints[keys.HardTaint]
+	_, hard := e.taints[keys.ToBeDeletedTaint]
 	_, policy := e.taints[keys.EscalatorTaint]
 	return hard || policy
 }
@@ -98,13 +98,13 @@ func (w *wishes) edits(node *pb.Node) edits {
 	}
 	if group != "" {
 		if unneeded := w.unneeded[node.GetName()]; unneeded != nil {
-			soft = timedTaint(keys.SoftTaint, corev1.TaintEffectPreferNoSchedule, unneeded.GetSince())
+			soft = timedTaint(keys.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule, unneeded.GetSince())
 		}
 		w.policyEdit(&e, node)
 	}
 	_, marked := node.GetAnnotations()[keys.Tainted]
 	ours := marked || group != "" && slices.Contains(w.steered, group)
-	for key, want := range map[string]*corev1.Taint{keys.HardTaint: hard, keys.SoftTaint: soft} {
+	for key, want := range map[string]*corev1.Taint{keys.ToBeDeletedTaint: hard, keys.DeletionCandidateTaint: soft} {
 		has := findTaint(node, key)
 		if want == nil && has != nil && ours || want != nil && (has.GetValue() != want.Value || has.GetEffect() != string(want.Effect)) {
 			e.set(key, want)
@@ -120,15 +120,15 @@ func (w *wishes) hardTaint(node *pb.Node) *corev1.Taint {
 	// leader's late attempt to lift an older taint fails on the node's version.
 	for _, removal := range w.removals[node.GetName()] {
 		if guard.Concerns(removal, node) {
-			return timedTaint(keys.HardTaint, corev1.TaintEffectNoSchedule, removal.GetStarted())
+			return timedTaint(keys.ToBeDeletedTaint, corev1.TaintEffectNoSchedule, removal.GetStarted())
 		}
 	}
 	// A call may still delete the machine: it registered late, or its removal has been undone.
 	if !w.doomed[node.GetProviderId()] {
 		return nil
 	}
-	value := cmp.Or(findTaint(node, keys.HardTaint).GetValue(), strconv.FormatInt(time.Now().Unix(), 10))
-	return &corev1.Taint{Key: keys.HardTaint, Value: value, Effect: corev1.TaintEffectNoSchedule}
+	value := cmp.Or(findTaint(node, keys.ToBeDeletedTaint).GetValue(), strconv.FormatInt(time.Now().Unix(), 10))
+	return &corev1.Taint{Key: keys.ToBeDeletedTaint, Value: value, Effect: corev1.TaintEffectNoSchedule}
 }
 
 // policyEdit never rewrites a taint that is there, since its value is the policy's clock.

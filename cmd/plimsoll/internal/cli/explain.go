@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/render"
+	"github.com/plimsoll-dev/plimsoll/decision"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// NewExplainCommand returns `plimsoll explain`.
+func NewExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain",
+		Short: "Say why a pod gets no node, why a node stays, or why two groups differ",
+		Example: `  plimsoll explain pod default/web-0
+  plimsoll explain node general-1 -f cluster.yaml --groups groups.yaml
+  plimsoll explain groups general-a general-b`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(
+		explainer(&cobra.Command{
+			Use:     "pod [NAMESPACE/]NAME",
+			Aliases: []string{"pods", "po"},
+			Short:   "Show where a pod will run, or the rule that rules out each group and node",
+			Example: `  plimsoll explain pod default/web-0
+  plimsoll explain pod batch/train-7 -f snapshot.json --all`,
+			Args: exactArgs(1),
+		}, explainPod),
+		explainer(&cobra.Command{
+			Use:     "node NAME",
+			Aliases: []string{"nodes", "no"},
+			Short:   "Show a node's utilisation, what keeps it, and where its pods would go",
+			Example: `  plimsoll explain node general-1
+  plimsoll explain node general-1 --scale-down-utilization-threshold=0.7`,
+			Args: exactArgs(1),
+		}, explainNode),
+		explainer(&cobra.Command{
+			Use:     "groups NAME NAME",
+			Aliases: []string{"group"},
+			Short:   "Show whether two groups are similar enough to be balanced, and how they differ",
+			Example: `  plimsoll explain groups general-a general-b --groups groups.yaml
+  plimsoll explain groups spot on-demand --balancing-ignore-label=lifecycle`,
+			Args: exactArgs(2),
+		}, explainGroups),
+	)
+	return cmd
+}
+
+type explanation struct {
+	data render.Message
+	draw func(*render.Page)
+}
+
+func explainer(cmd *cobra.Command, explain func(*input, *decision.Cluster, []string) (explanation, error)) *cobra.Command {
+	src, out := addSourceFlags(cmd), addOutputFlags(cmd)
+	cmd.PreRun, cmd.ValidArgsFunction = endOnSignal, cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		in, err := src.load(cmd)
+		if err != nil {
+			return err
+		}
+		cluster, err := in.index(nil)
+		if err != nil {
+			return err
+		}
+		// As kubectl's users will type it.
+		if cmd.Name() == "pod" && !strings.Contains(args[0], "/") && cmd.Flags().Changed("namespace") {
+			args = []string{src.namespace + "/" + args[0]}
+		}
+		e, err := explain(in, cluster, args)
+		if err != nil {
+			return err
+		}
+		return out.print(cmd, in.allWarnings(), e.data, e.draw)
+	}
+	return cmd
+}
+
+func explainPod(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
+	name, err := fullName(in.Cluster.GetPods(), args[0])
+	if err != nil {
+		return explanation{}, err
+	}
+	e, err := decision.ExplainPod(cluster, in.Groups, in.Settings, in.Ledger, in.Now, name)
+	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Pod(e) }}, err
+}
+
+// fullName finds the namespace of a pod that is named without one.
+func fullName(pods []*pb.Pod, name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	var matches []string
+	for _, pod := range pods {
+		if pod.GetName() == name {
+			matches = append(matches, pod.GetNamespace()+"/"+name)
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return "", fmt.Errorf("no namespace has a pod %s", name)
+	case 1:
+		return matches[0], nil
+	}
+	return "", fmt.Errorf("%d pods are named %s, such as %s and %s; give the namespace", len(matches), name, matches[0], matches[1])
+}
+
+func explainNode(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
+	e, err := decision.ExplainNode(cluster, in.Groups, in.Settings, in.Ledger, in.Now, strings.TrimPrefix(args[0], "node/"))
+	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Node(e, in.Now) }}, err
+}
+
+func explainGroups(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
+	e, err := decision.CompareGroups(cluster, in.Groups, in.Settings, in.Ledger, in.Now, args[0], args[1])
+	return explanation{render.Message{Message: e}, func(page *render.Page) {
+		page.Similarity(args[0], args[1], e, in.Settings.BalanceSimilarNodeGroups)
+	}}, err
+}
+
+func exactArgs(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,152 @@
+// Package cli holds the commands that look at a cluster or a trace, and change nothing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/live"
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/snapshot"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/files/config"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// source is the flags that say what to decide on.
+type source struct {
+	files               []string
+	now                 string
+	kubeconfig, context string
+	namespace           string
+	ledgerName          string
+	statusName          string
+	timeout             time.Duration
+	groups              groupSource
+	settings            *config.Flags
+}
+
+// input is what a source held.
+type input struct {
+	*snapshot.Snapshot
+	// reported is the status that a running agent last wrote, or nil.
+	reported *pb.Status
+	// inferred says how the groups were inferred. Empty when they were not.
+	inferred string
+	warnings []string
+}
+
+func addSourceFlags(cmd *cobra.Command) *source {
+	s, flags := &source{}, cmd.Flags()
+	flags.StringArrayVarP(&s.files, "filename", "f", nil, "read the cluster from this `PATH`: a dump, a folder, a snapshot or - for standard input; repeatable")
+	flags.StringVar(&s.now, "now", "", "decide as at this RFC 3339 `TIME`, not the clock's or the snapshot's")
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "kubeconfig `FILE` of the cluster to read when there is no -f")
+	flags.StringVar(&s.context, "context", "", "kubeconfig context `NAME`, if not the current one")
+	flags.StringVarP(&s.namespace, "namespace", "n", ledger.DefaultNamespace, "`NAMESPACE` in which to look first for Plimsoll's ConfigMaps; objects are read from all")
+	flags.StringVar(&s.ledgerName, "ledger-name", ledger.DefaultName, "`NAME` of the ledger's ConfigMap")
+	flags.StringVar(&s.statusName, "status-config-map-name", ledger.DefaultStatusName, "`NAME` of the agent's status ConfigMap")
+	flags.DurationVar(&s.timeout, "request-timeout", 30*time.Second, "how long to wait for one answer of the API server, or for a provider's listing")
+	s.groups.addFlags(cmd)
+	s.settings = config.AddFlags(flags)
+	cmd.MarkFlagsMutuallyExclusive("filename", "kubeconfig")
+	cmd.MarkFlagsMutuallyExclusive("filename", "context")
+	return s
+}
+
+// load reads everything. What is quick to check comes before the cluster, which may be large.
+func (s *source) load(cmd *cobra.Command) (*input, error) {
+	now, err := s.time()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.groups.readFile(); err != nil {
+		return nil, err
+	}
+	dump, err := s.readCluster(cmd)
+	if err != nil {
+		return nil, err
+	}
+	in := &input{Snapshot: &snapshot.Snapshot{Now: now, Settings: settings.Default(), Cluster: dump.Cluster}, warnings: dump.Warnings}
+	if len(dump.Snapshots) > 0 {
+		err = in.open(dump)
+	} else {
+		err = s.readMemory(in, dump.ConfigMaps)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.now != "" {
+		in.Now = now
+	}
+	var warnings []string
+	if in.Settings, warnings, err = s.settings.LoadOver(in.Settings); err != nil {
+		return nil, err
+	}
+	in.warnings = append(in.warnings, warnings...)
+	ctx, cancel := context.WithTimeout(cmd.Context(), s.timeout)
+	defer cancel()
+	return in, s.groups.fill(ctx, in)
+}
+
+func (s *source) time() (time.Time, error) {
+	if s.now == "" {
+		return time.Now().UTC(), nil
+	}
+	now, err := time.Parse(time.RFC3339, s.now)
+	if err != nil {
+		return now, fmt.Errorf("--now: %q is not a time such as 2026-01-02T15:04:05Z", s.now)
+	}
+	return now.UTC(), nil
+}
+
+func (s *source) readCluster(cmd *cobra.Command) (*manifest.Dump, error) {
+	if len(s.files) > 0 {
+		return manifest.ReadDump(s.files, cmd.InOrStdin())
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = s.kubeconfig
+	rules.MigrationRules = nil // They would write to the user's home.
+	cluster, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: s.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster to read: give a dump with -f, or set up a kubeconfig")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	cluster.UserAgent, cluster.Timeout = "plimsoll/"+version.String(), s.timeout
+	cluster.WarningHandler = rest.NoWarnings{}
+	cluster.QPS = -1 // One request is in flight at a time.
+	client, err := kubernetes.NewForConfig(cluster)
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	dump, err := live.Read(cmd.Context(), client, s.namespace, s.ledgerName, s.statusName)
+	if err != nil {
+		return nil, fmt.Errorf("reading the cluster at %s: %w", cluster.Host, err)
+	}
+	return dump, nil
+}
+
+// open takes everything from the dump's snapshot file.
+func (in *input) open(dump *manifest.Dump) error {
+	file := dump.Snapshots[0]
+	if len(dump.Snapshots) > 1 || proto.Size(dump.Cluster) > 0 {
+		return fmt.Errorf("%s: a snapshot is a whole cluster, so it cannot be read with other objects; to add pods, use plan --add", file.File)
+	}
+	opened, warnings, err := snapshot.Decode(file.JSON)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.File, err)
+	}
+	in.Snapshot, in.warnings = opened, append(in.warnings, warnings...)
+	return nil
+}

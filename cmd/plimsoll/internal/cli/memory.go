@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+const (
+	lastUpdated       = "cluster-autoscaler.kubernetes.io/last-updated"
+	lastUpdatedLayout = "2006-01-02 15:04:05.999999999 -0700 MST"
+	// staleAfter is several times the longest that a working agent leaves its status alone.
+	staleAfter = 5 * time.Minute
+)
+
+// readMemory takes the ledger and the last status from a running Plimsoll's ConfigMaps.
+func (s *source) readMemory(in *input, configMaps []*corev1.ConfigMap) error {
+	stored, err := s.pick(configMaps, s.ledgerName)
+	if stored == nil || err != nil {
+		return err
+	}
+	if in.Ledger, err = ledger.Decode(stored.BinaryData[ledger.Key]); err != nil {
+		return fmt.Errorf("ConfigMap %s/%s: %w", stored.Namespace, stored.Name, err)
+	}
+	for _, status := range slices.Backward(configMaps) {
+		if status.Name == s.statusName && status.Namespace == stored.Namespace && status.Data[ledger.StatusKey] != "" {
+			in.readStatus(status)
+			break
+		}
+	}
+	return nil
+}
+
+func (in *input) readStatus(configMap *corev1.ConfigMap) {
+	status := &pb.Status{}
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal([]byte(configMap.Data[ledger.StatusKey]), status); err != nil {
+		in.warnings = append(in.warnings, fmt.Sprintf("ConfigMap %s/%s: %s is ignored: %v", configMap.Namespace, configMap.Name, ledger.StatusKey, err))
+		return
+	}
+	in.reported = status
+	if written, err := time.Parse(lastUpdatedLayout, configMap.Annotations[lastUpdated]); err == nil && in.Now.Sub(written) > staleAfter {
+		in.warnings = append(in.warnings, fmt.Sprintf("the agent last reported %s ago; it may be down or unable to reach its server", in.Now.Sub(written).Round(time.Second)))
+	}
+}
+
+// pick returns the ConfigMap of that name in the agent's namespace, else the only one, else nil.
+func (s *source) pick(configMaps []*corev1.ConfigMap, name string) (found *corev1.ConfigMap, err error) {
+	for _, configMap := range slices.Backward(configMaps) {
+		switch {
+		case configMap.Name != name:
+		case configMap.Namespace == s.namespace:
+			return configMap, nil
+		case found == nil:
+			found = configMap
+		case found.Namespace != configMap.Namespace:
+			err = cmp.Or(err, fmt.Errorf("the namespaces %s and %s both have a ConfigMap %s; choose with --namespace", configMap.Namespace, found.Namespace, name))
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/render"
+)
+
+// NewStatusCommand returns `plimsoll status`.
+func NewStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show groups, sizes, backoffs, drains and price",
+		Long: `Status shows what a running Plimsoll last reported about its cluster, with the removals in its
+ledger. With --groups or --provider, or where Plimsoll does not run, the status is worked out here.`,
+		Example: `  plimsoll status
+  plimsoll status -f cluster.yaml --groups groups.yaml -o json`,
+		Args:   noArgs,
+		PreRun: endOnSignal,
+	}
+	src, out := addSourceFlags(cmd), addOutputFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		in, err := src.load(cmd)
+		if err != nil {
+			return err
+		}
+		status, warnings, origin := in.reported, in.warnings, "agent"
+		if status == nil || src.groups.given() {
+			plan, err := in.decide(nil)
+			if err != nil {
+				return err
+			}
+			status, warnings, origin = plan.GetStatus(), plan.GetWarnings(), "local"
+		}
+		removals := []render.Message{}
+		for _, removal := range in.Ledger.GetRemovals() {
+			removals = append(removals, render.Message{Message: removal})
+		}
+		data := map[string]any{"source": origin, "status": render.Message{Message: status}, "removals": removals}
+		return out.print(cmd, warnings, data, func(page *render.Page) {
+			page.Status(status, in.Ledger.GetRemovals(), in.Now)
+			if origin == "local" {
+				page.Hints([]string{"This is not an agent's report. It was worked out here, as if the round that `plimsoll plan` shows had just been decided."})
+			}
+		})
+	}
+	return cmd
+}

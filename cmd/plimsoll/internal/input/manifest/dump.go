@@ -1,0 +1,136 @@
+package manifest
+
+import (
+	"fmt"
+	"io"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Dump is what some files say about a cluster.
+type Dump struct {
+	// Cluster has each object once. Of several with one name, the last was kept.
+	Cluster *pb.Delta
+	// ConfigMaps are those that are no part of Cluster, whole. The ledger may be among them.
+	ConfigMaps []*corev1.ConfigMap
+	// Snapshots are the files that `plimsoll snapshot` wrote.
+	Snapshots []Snapshot
+	Warnings  []string
+}
+
+// Snapshot is a snapshot file that has not been decoded.
+type Snapshot struct {
+	File string
+	JSON []byte
+}
+
+type dumpPart struct {
+	cluster    pb.Delta
+	configMaps []*corev1.ConfigMap
+}
+
+// ReadDump reads and trims the objects that bear on scaling. A path is a file, a folder or [Stdin].
+func ReadDump(paths []string, stdin io.Reader) (*Dump, error) {
+	dump := &Dump{Cluster: &pb.Delta{}}
+	m := &merger{places: map[objectKey]int{}}
+	var err error
+	dump.Warnings, err = reader[dumpPart]{clusterKinds, addToDump}.readPaths(paths, stdin, func(name string, batches []*batch[dumpPart]) []string {
+		m.repeats = 0
+		for _, b := range batches {
+			m.merge(dump.Cluster, &b.part.cluster)
+			dump.ConfigMaps = append(dump.ConfigMaps, b.part.configMaps...)
+			for _, text := range b.snapshots {
+				dump.Snapshots = append(dump.Snapshots, Snapshot{name, text})
+			}
+		}
+		if m.repeats == 0 {
+			return nil
+		}
+		return []string{fmt.Sprintf("%s: %d object(s) repeat one read before, such as %s; the last of each is used", name, m.repeats, m.firstRepeat)}
+	})
+	if err != nil {
+		return nil, err
+	}
+	dump.warnOfAbsentNodes()
+	return dump, nil
+}
+
+// warnOfAbsentNodes catches a dump of the pods alone, for which nodes would be bought again.
+func (d *Dump) warnOfAbsentNodes() {
+	present := map[string]bool{"": true}
+	for _, node := range d.Cluster.GetNodes() {
+		present[node.GetName()] = true
+	}
+	var strays []*pb.Pod
+	for _, pod := range d.Cluster.GetPods() {
+		if !present[pod.GetNodeName()] && pod.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
+			strays = append(strays, pod)
+		}
+	}
+	if len(strays) > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%d pod(s) run on nodes that are in none of the files, such as %s", len(strays), strays[0].GetNodeName()))
+	}
+}
+
+func addToDump(part *dumpPart, object Object) error {
+	if object.GetName() == "" {
+		return errNoName
+	}
+	if configMap, ok := object.(*corev1.ConfigMap); !trim.Add(&part.cluster, object) && ok {
+		part.configMaps = append(part.configMaps, configMap)
+	}
+	return nil
+}
+
+type objectKey struct {
+	kind, namespace, name string
+}
+
+func (k objectKey) String() string {
+	if k.namespace == "" {
+		return k.kind + " " + k.name
+	}
+	return k.kind + " " + k.namespace + "/" + k.name
+}
+
+// merger joins deltas so that a later object replaces an earlier one of its name.
+type merger struct {
+	places      map[objectKey]int
+	repeats     int
+	firstRepeat objectKey
+}
+
+func (m *merger) merge(into, from *pb.Delta) {
+	mergeKind(m, "Node", &into.Nodes, from.Nodes)
+	mergeKind(m, "Pod", &into.Pods, from.Pods)
+	mergeKind(m, "DaemonSet", &into.DaemonSets, from.DaemonSets)
+	mergeKind(m, "PodDisruptionBudget", &into.Budgets, from.Budgets)
+	mergeKind(m, "Namespace", &into.Namespaces, from.Namespaces)
+	mergeKind(m, "PersistentVolume", &into.Volumes, from.Volumes)
+	mergeKind(m, "PersistentVolumeClaim", &into.Claims, from.Claims)
+	mergeKind(m, "StorageClass", &into.StorageClasses, from.StorageClasses)
+	mergeKind(m, "CSINode", &into.CsiNodes, from.CsiNodes)
+	mergeKind(m, "ConfigMap", &into.ConfigMaps, from.ConfigMaps)
+}
+
+func mergeKind[T interface{ GetName() string }](m *merger, kind string, into *[]T, from []T) {
+	for _, object := range from {
+		key := objectKey{kind: kind, name: object.GetName()}
+		if namespaced, ok := any(object).(interface{ GetNamespace() string }); ok {
+			key.namespace = namespaced.GetNamespace()
+		}
+		place, repeated := m.places[key]
+		if !repeated {
+			m.places[key] = len(*into)
+			*into = append(*into, object)
+			continue
+		}
+		if m.repeats++; m.repeats == 1 {
+			m.firstRepeat = key
+		}
+		(*into)[place] = object
+	}
+}

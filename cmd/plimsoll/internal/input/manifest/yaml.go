@@ -1,0 +1,172 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v2" // What kubectl reads with: the two agree on yes, no and 0755.
+
+	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+)
+
+// section is a run of whole lines of a YAML file.
+type section struct {
+	text []byte
+	line int
+}
+
+// splitDocuments cuts a YAML stream at each "---", so that documents are parsed side by side.
+func splitDocuments(text []byte) []section {
+	var documents []section
+	start, startLine, offset, number := 0, 1, 0, 1
+	afterDirective := false
+	for line := range bytes.Lines(text) {
+		marker := bytes.HasPrefix(line, []byte("---")) && (len(line) == 3 || line[3] <= ' ')
+		if marker && !afterDirective && offset > start {
+			documents = append(documents, section{text[start:offset], startLine})
+			start, startLine = offset, number
+		}
+		afterDirective = line[0] == '%' || afterDirective && !marker
+		offset += len(line)
+		number++
+	}
+	return append(documents, section{text[start:], startLine})
+}
+
+// splitItems cuts the elements out of a top-level block "items:", as kubectl prints it. A parsed
+// document takes some thirty times its size in memory, which the List of a large cluster cannot afford.
+func splitItems(document section) (rest section, items []section) {
+	text := document.text
+	var dash []byte
+	keyAt, start, startLine, offset, number := -1, 0, 0, 0, document.line
+	closeItem := func() {
+		if dash != nil {
+			items = append(items, section{text[start:offset], startLine})
+		}
+	}
+scan:
+	for line := range bytes.Lines(text) {
+		content := bytes.TrimLeft(line, " ")
+		indent := len(line) - len(content)
+		switch {
+		case keyAt < 0:
+			if string(bytes.TrimRight(line, " \r\n")) == "items:" {
+				keyAt = offset
+			}
+		case dash != nil && indent >= len(dash), len(bytes.TrimSpace(content)) == 0, content[0] == '#':
+		case content[0] == '-' && len(content) > 1 && content[1] <= ' ' && (dash == nil || indent == len(dash)-1):
+			closeItem()
+			dash, start, startLine = line[:indent+1], offset, number
+		default:
+			break scan
+		}
+		offset += len(line)
+		number++
+	}
+	if dash == nil {
+		return document, nil
+	}
+	closeItem()
+	// Empty lines keep the numbers of those after them.
+	gap := bytes.Repeat([]byte("\n"), bytes.Count(text[keyAt:offset], []byte("\n")))
+	return section{slices.Concat(text[:keyAt], []byte("items: []"), gap, text[offset:]), document.line}, items
+}
+
+// errForeignAnchor may mean that an item cannot be parsed apart from its document.
+var errForeignAnchor = fmt.Errorf("%w: an alias has no anchor", textfile.ErrNotYAML)
+
+// toJSON returns the JSON of each of the section's documents.
+func (s section) toJSON() ([][]byte, error) {
+	documents, err := parseYAML(s.text)
+	if err == nil {
+		return documents, nil
+	}
+	// The parser counts lines from the start of what it is given.
+	inPlace := slices.Concat(bytes.Repeat([]byte("\n"), s.line-1), s.text)
+	if _, located := parseYAML(inPlace); located != nil {
+		err = located
+	}
+	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return nil, fmt.Errorf(`%w: %s; is a "---" missing between two objects?`, textfile.ErrNotYAML, typeErr.Errors[0])
+	}
+	if strings.Contains(err.Error(), "unknown anchor") {
+		return nil, fmt.Errorf("%w: %s", errForeignAnchor, strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	return nil, textfile.YAMLError(inPlace, err)
+}
+
+func parseYAML(text []byte) ([][]byte, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	// Strictness refuses repeated keys, but also a key that overrides a merged one.
+	decoder.SetStrict(!bytes.Contains(text, []byte("<<: ")))
+	var documents [][]byte
+	for {
+		var value any
+		switch err := decoder.Decode(&value); {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		}
+		documents = append(documents, appendJSON(make([]byte, 0, len(text)), value))
+	}
+}
+
+func appendJSON(out []byte, value any) []byte {
+	switch v := value.(type) {
+	case nil:
+		return append(out, "null"...)
+	case bool, int, int64, uint64:
+		return fmt.Append(out, v)
+	case float64:
+		if !math.IsNaN(v) && !math.IsInf(v, 0) {
+			return jsontext.AppendFloat(out, v, 64)
+		}
+	case []any:
+		out = append(out, '[')
+		for _, item := range v {
+			out = append(appendJSON(out, item), ',')
+		}
+		return append(bytes.TrimSuffix(out, []byte(",")), ']')
+	case map[any]any:
+		return appendObject(out, v)
+	}
+	// The only error is for bytes that are not UTF-8, which have been replaced.
+	out, _ = jsontext.AppendQuote(out, asString(value))
+	return out
+}
+
+func appendObject(out []byte, mapping map[any]any) []byte {
+	type member struct {
+		name  string
+		value any
+	}
+	members := make([]member, 0, len(mapping))
+	for key, value := range mapping {
+		members = append(members, member{asString(key), value})
+	}
+	// In order, so that the same file always gets the same error.
+	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
+	out = append(out, '{')
+	for _, m := range members {
+		out = append(appendJSON(out, m.name), ':')
+		out = append(appendJSON(out, m.value), ',')
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}
+
+func asString(value any) string {
+	if s, ok := value.(string); ok {
+		return s
+	}
+	return fmt.Sprint(value)
+}
+
+func (s section) place() string { return "line " + strconv.Itoa(s.line) }

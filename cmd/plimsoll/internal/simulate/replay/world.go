@@ -1,0 +1,144 @@
+package replay
+
+import (
+	"container/heap"
+	"context"
+	"math"
+	"time"
+
+	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// settleLimit ends a run this long after its last pod, should the cluster never come to rest.
+	settleLimit = 7 * 24 * time.Hour
+	// undatedStart is when a trace without dates begins, in Unix seconds. Any time would do.
+	undatedStart = 1_767_225_600
+)
+
+// world is one run. Its times count from the trace's first arrival.
+type world struct {
+	Scenario
+	settings settings.Settings
+	start    time.Time
+	now      time.Duration
+	agenda   agenda
+	result   *Result
+
+	groups []*group
+	// nodes are the machines that have registered, oldest first.
+	nodes  []*machine
+	byName map[string]*machine
+
+	shapes map[string]*shape
+	// backlog holds the shapes that have waiting pods.
+	backlog []*shape
+	// arrived counts jobs; the other two count pods.
+	arrived, created, running int
+	// lastWork is when a pod last arrived or finished.
+	lastWork time.Duration
+
+	cluster  *decision.Cluster
+	ledger   *pb.Ledger
+	lastPlan *pb.Plan
+	news     news
+	rounds   rounds
+}
+
+func newWorld(scenario Scenario, s settings.Settings) (*world, error) {
+	w := &world{
+		Scenario: scenario,
+		settings: s,
+		start:    scenario.Trace.Start,
+		result:   &Result{Timeline: newTimeline(len(scenario.Groups.Groups))},
+		byName:   map[string]*machine{},
+		shapes:   map[string]*shape{},
+		cluster:  decision.NewCluster(),
+		ledger:   &pb.Ledger{Format: ledger.Format, Id: "replay", Epoch: 1, Revision: 1},
+		rounds:   rounds{asked: never, batchEnd: never, batchLimit: never},
+	}
+	if w.start.IsZero() {
+		w.start = time.Unix(undatedStart, 0)
+	}
+	for i := range scenario.Groups.Groups {
+		if err := w.addGroup(i); err != nil {
+			return nil, err
+		}
+	}
+	w.at(0, w.arrive)
+	return w, nil
+}
+
+func (w *world) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		next := w.rounds.next()
+		if len(w.agenda.events) > 0 {
+			next = min(next, w.agenda.events[0].at)
+		}
+		if idle := w.running == 0 && w.arrived == len(w.Trace.Jobs); next == never || idle && next > w.lastWork+settleLimit {
+			return nil
+		}
+		w.now = next
+		for len(w.agenda.events) > 0 && w.agenda.events[0].at == w.now {
+			due, _ := heap.Pop(&w.agenda).(event)
+			due.happen()
+		}
+		w.schedule()
+		if w.rounds.next() <= w.now {
+			if err := w.round(); err != nil {
+				return err
+			}
+			w.schedule()
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (w *world) clock() time.Time {
+	return w.start.Add(w.now)
+}
+
+// add changes one of the timeline's series from now on.
+func (w *world) add(series Series, change float64) {
+	w.result.Timeline.add(w.now, series, change)
+}
+
+func (w *world) at(when time.Duration, happen func()) {
+	w.agenda.added++
+	heap.Push(&w.agenda, event{when, w.agenda.added, happen})
+}
+
+type event struct {
+	at     time.Duration
+	order  int
+	happen func()
+}
+
+// agenda is a heap of events by time, and then by the order in which they were added.
+type agenda struct {
+	events []event
+	added  int
+}
+
+func (a *agenda) Len() int      { return len(a.events) }
+func (a *agenda) Swap(i, j int) { a.events[i], a.events[j] = a.events[j], a.events[i] }
+
+func (a *agenda) Less(i, j int) bool {
+	x, y := a.events[i], a.events[j]
+	return x.at < y.at || x.at == y.at && x.order < y.order
+}
+
+func (a *agenda) Push(item any) {
+	e, _ := item.(event)
+	a.events = append(a.events, e)
+}
+
+func (a *agenda) Pop() any {
+	last := a.events[len(a.events)-1]
+	a.events = a.events[:len(a.events)-1]
+	return last
+}

@@ -1,0 +1,199 @@
+// Package whatif turns workloads, as people write them, into the pending pods that they would
+// create, and says what difference those pods make to a plan.
+package whatif
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+const (
+	// maxPods bounds what a slip in `replicas` can cost in memory.
+	maxPods = 500_000
+	// age puts added pods past any delay before a scale-up.
+	age = 365 * 24 * time.Hour
+)
+
+var kinds = manifest.Kinds{
+	"Pod", "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob",
+	"DaemonSet", "PersistentVolumeClaim", "PriorityClass", "Namespace",
+}
+
+// adder gathers what is added to a cluster.
+type adder struct {
+	added   *pb.Delta
+	created metav1.Time
+	// pods and claims are the names in use, as NAMESPACE/NAME.
+	pods, claims map[string]bool
+	// lateBinding are the storage classes that provision a volume where its pod lands.
+	lateBinding map[string]bool
+	priorities  map[string]int32
+	warnings    []string
+}
+
+// Read returns the objects that the workloads in paths would add to cluster, with warnings.
+func Read(paths []string, stdin io.Reader, cluster *pb.Delta, now time.Time) (*pb.Delta, []string, error) {
+	a := newAdder(cluster, now)
+	files := make([][]manifest.Object, len(paths))
+	for i, path := range paths {
+		objects, warnings, err := manifest.Objects([]string{path}, stdin, kinds)
+		if err != nil {
+			return nil, nil, err
+		}
+		files[i], a.warnings = objects, append(a.warnings, warnings...)
+		for _, object := range objects {
+			a.addSupport(object)
+		}
+	}
+	workloads := 0
+	for i, objects := range files {
+		for _, object := range objects {
+			w, ok := workloadOf(object)
+			if !ok {
+				continue
+			}
+			workloads++
+			if err := a.addWorkload(w); err != nil {
+				return nil, nil, fmt.Errorf("%s: %s: %w", paths[i], w, err)
+			}
+		}
+	}
+	if workloads == 0 && len(a.added.GetDaemonSets()) == 0 {
+		// A warning may give the cause, such as a misspelt kind.
+		causes := strings.Join(slices.Insert(a.warnings, 0, "holds no Deployment, StatefulSet, Job, pod or other workload to add"), "; ")
+		return nil, nil, fmt.Errorf("%s: %s", strings.Join(paths, ", "), causes)
+	}
+	return a.added, a.warnings, nil
+}
+
+func newAdder(cluster *pb.Delta, now time.Time) *adder {
+	a := &adder{
+		added: &pb.Delta{}, created: metav1.NewTime(now.Add(-age)),
+		pods: map[string]bool{}, claims: map[string]bool{}, lateBinding: map[string]bool{}, priorities: map[string]int32{},
+	}
+	for _, pod := range cluster.GetPods() {
+		a.pods[pod.GetNamespace()+"/"+pod.GetName()] = true
+	}
+	for _, claim := range cluster.GetClaims() {
+		a.claims[claim.GetNamespace()+"/"+claim.GetName()] = true
+	}
+	for _, class := range cluster.GetStorageClasses() {
+		a.lateBinding[class.GetName()] = class.GetWaitForFirstConsumer()
+	}
+	return a
+}
+
+func (a *adder) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(a.warnings, warning) {
+		a.warnings = append(a.warnings, warning)
+	}
+}
+
+// addSupport takes the objects that make no pending pod but bear on those that do.
+func (a *adder) addSupport(object manifest.Object) {
+	switch o := object.(type) {
+	case *schedulingv1.PriorityClass:
+		a.priorities[o.Name] = o.Value
+	case *corev1.PersistentVolumeClaim:
+		a.addClaim(o.Namespace, o.Name, o.Spec)
+	case *corev1.Namespace:
+		trim.Add(a.added, o)
+	case *appsv1.DaemonSet:
+		trim.Add(a.added, o)
+		a.warnf("DaemonSet %s takes room on new nodes only; its pods on present nodes are not added", o.Name)
+	}
+}
+
+// addClaim leaves out a claim whose volume may turn up anywhere, or nobody knows where.
+func (a *adder) addClaim(namespace, name string, spec corev1.PersistentVolumeClaimSpec) {
+	claim := trim.Claim(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec})
+	if key := claim.GetNamespace() + "/" + name; !a.claims[key] && a.lateBinding[claim.GetStorageClass()] && spec.VolumeName == "" {
+		a.claims[key] = true
+		a.added.Claims = append(a.added.Claims, claim)
+	}
+}
+
+func (a *adder) addWorkload(w workload) error {
+	switch {
+	case w.replicas < 0:
+		return fmt.Errorf("%s: %d is negative", w.replicasField, w.replicas)
+	case int(w.replicas) > maxPods-len(a.added.GetPods()):
+		return fmt.Errorf("%s: more than the limit of %d added pods", w.replicasField, maxPods)
+	case len(w.template.Spec.Containers) == 0:
+		return errors.New("has no containers")
+	case w.replicas == 0:
+		a.warnf("%s makes no pods", w)
+	}
+	model, suffix := a.pendingPod(w), 0
+	for range w.replicas {
+		// The pods are added beside those of a workload that is already there, not in their place.
+		for model.Name == "" || a.pods[w.namespace+"/"+model.Name] {
+			model.Name = w.name + "-" + strconv.Itoa(suffix)
+			suffix++
+		}
+		a.pods[w.namespace+"/"+model.Name] = true
+		a.addPod(w, model)
+	}
+	return nil
+}
+
+func (a *adder) pendingPod(w workload) *corev1.Pod {
+	pod := &corev1.Pod{Spec: w.template.Spec, Status: corev1.PodStatus{
+		Phase:      corev1.PodPending,
+		Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}},
+	}}
+	pod.Namespace, pod.CreationTimestamp, pod.Annotations = w.namespace, a.created, w.template.Annotations
+	pod.Labels = map[string]string{}
+	maps.Copy(pod.Labels, w.podLabels)
+	maps.Copy(pod.Labels, w.template.Labels)
+	if w.ownerKind == "" {
+		pod.Name = w.name
+	} else {
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: w.ownerKind, Name: w.name, Controller: new(true)}}
+	}
+	pod.Spec.NodeName, pod.Spec.SchedulingGates = "", nil
+	if class := pod.Spec.PriorityClassName; pod.Spec.Priority == nil && class != "" && !strings.HasPrefix(class, "system-") {
+		value, known := a.priorities[class]
+		pod.Spec.Priority = &value
+		if !known {
+			a.warnf("%s: the PriorityClass %s is not among the added files, so its priority is taken as 0", w, class)
+		}
+	}
+	return pod
+}
+
+func (a *adder) addPod(w workload, model *corev1.Pod) {
+	pod := trim.Pod(model)
+	pod.Uid = "added/" + w.namespace + "/" + model.Name
+	for _, template := range w.claimTemplates {
+		name := template.Name + "-" + model.Name
+		a.addClaim(w.namespace, name, template.Spec)
+		pod.Claims = append(pod.Claims, name)
+	}
+	for _, volume := range model.Spec.Volumes {
+		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
+			a.addClaim(w.namespace, model.Name+"-"+volume.Name, volume.Ephemeral.VolumeClaimTemplate.Spec)
+		}
+	}
+	mounted := len(pod.GetClaims())
+	pod.Claims = slices.DeleteFunc(pod.Claims, func(name string) bool { return !a.claims[w.namespace+"/"+name] })
+	if len(pod.GetClaims()) < mounted {
+		a.warnf("%s: a claim is not in the cluster and names no WaitForFirstConsumer class that is, so its volume is taken to suit any node", w)
+	}
+	a.added.Pods = append(a.added.Pods, pod)
+}

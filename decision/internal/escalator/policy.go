@@ -1,0 +1,218 @@
+// Package escalator runs node groups by Escalator's policy: keep the requested share of a group
+// between two marks, and shrink it by tainting nodes and letting their pods finish.
+//
+// A round's taints are tentative until Commit. They show in the fleet, so that a model built
+// afterwards has them, and can be taken back when a pod turns out to need the node.
+package escalator
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
+)
+
+// Policy is one round of the policy, over all the file's groups.
+type Policy struct {
+	state  *clusterstate.State
+	groups []*group
+	// unlisted are the file's groups that no provider has.
+	unlisted []*options
+}
+
+// group is a node group that follows the policy.
+type group struct {
+	*clusterstate.Group
+	*options
+	state *clusterstate.State
+	// members are oldest first.
+	members []*member
+	// wanted is how many untainted nodes it keeps with no demand. The provider's minimum stops
+	// tainting too, but buys nothing.
+	wanted int
+	// paused is set while too many of its newest nodes are unhealthy.
+	paused bool
+	// reportOnly is set when dry_mode alone keeps it from acting.
+	reportOnly bool
+	selected   map[*index.SchedulingSpec]bool
+
+	utilization
+	// order is how many nodes to buy, whether or not pods need them.
+	order int
+}
+
+// standing is what a node counts as.
+type standing uint8
+
+const (
+	untainted standing = iota
+	tainted
+	forceTainted
+	cordoned
+	leaving
+)
+
+type member struct {
+	*clusterstate.Node
+	// was is its standing at the start of the round, and found its taints then.
+	standing, was standing
+	found         []*providerv1.Taint
+	unhealthy     bool
+}
+
+// Settings returns s with the groups that have dry_mode in dry run.
+func (c *Config) Settings(s settings.Settings) settings.Settings {
+	for _, o := range c.groups {
+		if o.dryMode {
+			own, all := s.NodeGroups[o.providerGroup], map[string]settings.Group{}
+			maps.Copy(all, s.NodeGroups)
+			own.DryRun = new(true)
+			all[o.providerGroup], s.NodeGroups = own, all
+		}
+	}
+	return s
+}
+
+// New puts the file's groups under the policy. It comes before any model of the fleet is built.
+func New(c *Config, f *clusterstate.State) *Policy {
+	p := &Policy{state: f}
+	for _, o := range c.groups {
+		listed := f.Group(o.providerGroup)
+		if listed == nil {
+			f.Warn("--escalator-config: group %s: no provider lists its cloud_provider_group_name %s, so nodes labelled %s=%s are not removed",
+				o.name, o.providerGroup, o.labelKey, o.labelValue)
+			p.unlisted = append(p.unlisted, o)
+			continue
+		}
+		g := &group{Group: listed, options: o, state: f, reportOnly: o.dryMode && !f.Settings.DryRun, selected: map[*index.SchedulingSpec]bool{}}
+		g.Policy = true
+		g.setBounds()
+		g.labelTemplate()
+		g.enrol()
+		g.checkHealth()
+		p.groups = append(p.groups, g)
+	}
+	return p
+}
+
+func (g *group) setBounds() {
+	if g.wanted = g.Min; g.maxNodes > 0 {
+		g.Max = min(g.Max, g.maxNodes)
+		g.wanted = min(g.minNodes, g.Max)
+	}
+	g.Min = max(g.Min, g.wanted)
+}
+
+// labelTemplate takes the file's word for the label of a node that has never been seen. Escalator
+// needs no template, so the provider's may well lack it.
+func (g *group) labelTemplate() {
+	if _, known := g.Template.GetLabels()[g.labelKey]; g.Template == nil || known || g.Record.GetLearned() != nil {
+		return
+	}
+	labels := map[string]string{g.labelKey: g.labelValue}
+	maps.Copy(labels, g.Template.GetLabels())
+	g.Template = proto.CloneOf(g.Template)
+	g.Template.Labels = labels
+}
+
+func (g *group) enrol() {
+	for _, node := range g.Nodes {
+		m := &member{Node: node, found: node.Taints}
+		switch {
+		case node.State == clusterstate.Removing:
+			m.was = leaving
+		case node.Node.GetUnschedulable(), node.State == clusterstate.Suspended:
+			m.was = cordoned
+		case node.Taint(keys.EscalatorForceTaint) != nil:
+			m.was = forceTainted
+		case node.Taint(keys.EscalatorTaint) != nil:
+			m.was = tainted
+		}
+		m.standing = m.was
+		g.members = append(g.members, m)
+	}
+	slices.SortStableFunc(g.members, func(a, b *member) int { return a.created().Compare(b.created()) })
+	if at := slices.IndexFunc(g.members, func(m *member) bool { return m.State == clusterstate.Ready && !g.labels(m.Node) }); at >= 0 {
+		g.state.Warn("--escalator-config: group %s: node %s is in %s but is not labelled %s=%s", g.name, g.members[at].Name, g.Name, g.labelKey, g.labelValue)
+	}
+}
+
+func (o *options) labels(node *clusterstate.Node) bool {
+	return node.Node.GetLabels()[o.labelKey] == o.labelValue
+}
+
+func (g *group) count(as standing) (n int) {
+	for _, m := range g.members {
+		if m.standing == as {
+			n++
+		}
+	}
+	return n
+}
+
+// set changes a node's standing between tainted and untainted, for this round only.
+func (g *group) set(m *member, to standing) {
+	switch m.standing = to; to {
+	case m.was:
+		m.Taints = m.found
+	case tainted:
+		m.Taints = append(slices.Clone(m.found), clusterstate.PolicyTaint(g.effect, g.state.Now))
+	default:
+		m.Taints = slices.DeleteFunc(slices.Clone(m.found), func(t *providerv1.Taint) bool { return t.GetKey() == keys.EscalatorTaint })
+	}
+}
+
+// Reset takes back all that the round has decided so far.
+func (p *Policy) Reset() {
+	for _, g := range p.groups {
+		g.order = 0
+		for _, m := range g.members {
+			g.set(m, m.was)
+		}
+	}
+}
+
+// Order returns how many nodes the policy wants bought for a group, whether or not pods need them.
+func (p *Policy) Order(of *clusterstate.Group) int {
+	if g := p.group(of); g != nil {
+		return g.order
+	}
+	return 0
+}
+
+func (p *Policy) group(of *clusterstate.Group) *group {
+	if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.Group == of }); at >= 0 {
+		return p.groups[at]
+	}
+	return nil
+}
+
+// Commit writes the round's taints into the ledger and the plan.
+func (p *Policy) Commit(plan *pb.Plan) {
+	for _, g := range p.groups {
+		for _, m := range g.members {
+			if m.standing == m.was {
+				continue
+			}
+			change := &pb.NodeChange{Node: m.Name, Group: g.Name, DryRun: g.DryRun}
+			if m.standing == tainted {
+				p.state.ChangeTaint(m.Node, g.effect)
+				plan.Taints = append(plan.Taints, change)
+			} else {
+				p.state.ChangeTaint(m.Node, "")
+				plan.Untaints = append(plan.Untaints, change)
+			}
+			// An untaint starts a scan too, or the next round could put the taint straight back.
+			if !g.DryRun && !m.unhealthy {
+				g.Record.LastTaint = p.state.Stamp()
+			}
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+)
+
+// Annotation marks the flags that [AddFlags] adds, so that help can list them apart.
+const Annotation = "plimsoll.dev/decision-flag"
+
+// Flags are the decision flags of one command.
+type Flags struct {
+	configFile string
+	// given holds the texts of each option that was on the command line.
+	given map[string][]string
+	files map[string]*string
+}
+
+// AddFlags adds --config and a flag for every setting.
+func AddFlags(to *pflag.FlagSet) *Flags {
+	f := &Flags{given: map[string][]string{}, files: map[string]*string{}}
+	set := pflag.NewFlagSet("decision", pflag.ContinueOnError)
+	set.SortFlags = false
+	set.StringVar(&f.configFile, "config", "", "YAML `FILE` whose keys are these flags; a flag wins over its key")
+	scratch := settings.Default()
+	for _, o := range options(&scratch) {
+		flag := set.VarPF(&flagValue{o, f.given}, o.name, "", o.usage)
+		if o.value.typeName() == boolean.name {
+			flag.NoOptDefVal = "true"
+		}
+	}
+	for _, o := range fileOptions(&scratch) {
+		f.files[o.name] = set.String(o.name, "", o.usage)
+	}
+	set.AddFlag(&pflag.Flag{Name: "ignore-taint", Usage: "the old name of --startup-taint", Value: set.Lookup("startup-taint").Value, Hidden: true})
+	set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{Annotation: nil} })
+	to.AddFlagSet(set)
+	return f
+}
+
+// Load returns the defaults, overridden by the --config file and then by the flags, with
+// warnings for the operator. Call it once the command line is parsed.
+func (f *Flags) Load() (settings.Settings, []string, error) {
+	return f.LoadOver(settings.Default())
+}
+
+// LoadOver is [Flags.Load] with base in place of the defaults.
+func (f *Flags) LoadOver(base settings.Settings) (settings.Settings, []string, error) {
+	s, err := f.override(base)
+	if err != nil {
+		return settings.Settings{}, nil, err
+	}
+	warnings, err := decision.Check(s)
+	if err != nil {
+		return settings.Settings{}, nil, err
+	}
+	return s, warnings, nil
+}
+
+func (f *Flags) override(s settings.Settings) (_ settings.Settings, err error) {
+	if f.configFile != "" {
+		if s, err = ApplyFile(s, f.configFile); err != nil {
+			return s, err
+		}
+	}
+	for _, o := range options(&s) {
+		if texts, ok := f.given[o.name]; ok {
+			if err := o.value.set(texts); err != nil {
+				return s, fmt.Errorf("--%s: %w", o.name, err)
+			}
+		}
+	}
+	for _, o := range fileOptions(&s) {
+		if path := *f.files[o.name]; path != "" {
+			if *o.text, err = readPolicy(path); err != nil {
+				return s, fmt.Errorf("--%s: %w", o.name, err)
+			}
+		}
+	}
+	return s, nil
+}
+
+// readPolicy refuses an empty file, which the settings could not tell from no file.
+func readPolicy(path string) (string, error) {
+	text, err := textfile.Read(path, textfile.ConfigLimit)
+	if err == nil && len(text) == 0 {
+		return "", fmt.Errorf("%s: the file is empty", path)
+	}
+	return string(text), err
+}
+
+// flagValue checks a flag as it is parsed, and keeps its text to be applied after the file.
+type flagValue struct {
+	option
+	given map[string][]string
+}
+
+func (v *flagValue) Set(text string) error {
+	texts := []string{text}
+	// A chain is one value, so a second --expander replaces the first, as in Cluster Autoscaler.
+	if isList(v.value) && v.name != "expander" {
+		texts = append(v.given[v.name], text)
+	}
+	v.given[v.name] = texts
+	return v.value.set(texts)
+}
+
+func (v *flagValue) String() string {
+	items, ok := v.value.get().([]any)
+	if !ok {
+		return fmt.Sprint(v.value.get())
+	}
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = fmt.Sprint(item)
+	}
+	return strings.Join(texts, ",")
+}
+
+func (v *flagValue) Type() string { return v.value.typeName() }

@@ -1,0 +1,69 @@
+// Package keys names the labels, annotations, taints and ConfigMaps that steer scaling.
+package keys
+
+// Labels.
+const (
+	NodeGroup = "plimsoll.dev/node-group"
+	Hostname  = "kubernetes.io/hostname"
+	Zone      = "topology.kubernetes.io/zone"
+	Region    = "topology.kubernetes.io/region"
+	// BetaZone and BetaRegion are the older spellings, which volumes still carry.
+	BetaZone   = "failure-domain.beta.kubernetes.io/zone"
+	BetaRegion = "failure-domain.beta.kubernetes.io/region"
+)
+
+// Pod annotations.
+const (
+	SafeToEvict             = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	SafeToEvictLocalVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	EnableDaemonSetEviction = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+	DaemonSetPod            = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+	PodScaleUpDelay         = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+	// DoNotDisrupt is also a node annotation.
+	DoNotDisrupt = "karpenter.sh/do-not-disrupt"
+)
+
+// YuniKorn's keys on pods and namespaces.
+const (
+	YuniKornQueue          = "yunikorn.apache.org/queue"
+	YuniKornAppID          = "yunikorn.apache.org/app-id"
+	YuniKornTaskGroups     = "yunikorn.apache.org/task-groups"
+	YuniKornTaskGroupName  = "yunikorn.apache.org/task-group-name"
+	YuniKornPlaceholder    = "internal.yunikorn.apache.org/placeholder"
+	YuniKornNamespaceQuota = "yunikorn.apache.org/namespace.quota"
+	YuniKornParentQueue    = "yunikorn.apache.org/parentqueue"
+	// YuniKornNamespaceCPU and YuniKornNamespaceMemory are the older form of a namespace's quota.
+	YuniKornNamespaceCPU    = "yunikorn.apache.org/namespace.max.cpu"
+	YuniKornNamespaceMemory = "yunikorn.apache.org/namespace.max.memory"
+)
+
+// Node annotations.
+const (
+	ScaleDownDisabled   = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	DelayDeletionPrefix = "delay-deletion.cluster-autoscaler.kubernetes.io/"
+	EscalatorNoDelete   = "atlassian.com/no-delete"
+	// Tainted tells the agent's hard and soft taints from another autoscaler's.
+	Tainted = "plimsoll.dev/tainted"
+)
+
+// Taints. Plimsoll sets the peers' own keys, so that tools which watch for them keep working.
+const (
+	ToBeDeletedTaint       = "ToBeDeletedByClusterAutoscaler"
+	DeletionCandidateTaint = "DeletionCandidateOfClusterAutoscaler"
+	EscalatorTaint         = "atlassian.com/escalator"
+	EscalatorForceTaint    = "atlassian.com/escalator-force"
+)
+
+// ConfigMaps and their keys.
+const (
+	PriorityConfigMap         = "cluster-autoscaler-priority-expander"
+	PriorityKey               = "priorities"
+	YuniKornConfigMap         = "yunikorn-configs"
+	YuniKornDefaultsConfigMap = "yunikorn-defaults"
+	YuniKornQueuesKey         = "queues.yaml"
+)
+
+// GPUResources are the well-known resource names that count GPUs.
+func GPUResources() []string {
+	return []string{"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/xe", "habana.ai/gaudi", "microsoft.com/directx"}
+}

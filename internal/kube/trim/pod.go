@@ -1,0 +1,144 @@
+package trim
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Pod trims a pod.
+func Pod(pod *corev1.Pod) *pb.Pod {
+	out := &pb.Pod{
+		Namespace:         namespaceOf(&pod.ObjectMeta),
+		Name:              pod.Name,
+		Uid:               string(pod.UID),
+		Labels:            pod.Labels,
+		Annotations:       podAnnotations(pod.Annotations),
+		Spec:              podSpec(pod),
+		NodeName:          pod.Spec.NodeName,
+		NominatedNodeName: pod.Status.NominatedNodeName,
+		Phase:             phase(pod.Status.Phase),
+		CreatedUnix:       unix(&pod.CreationTimestamp),
+		StartedUnix:       unix(pod.Status.StartTime),
+		DeletedUnix:       unix(pod.DeletionTimestamp),
+	}
+	_, out.Mirror = pod.Annotations[corev1.MirrorPodAnnotationKey]
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		out.OwnerKind, out.OwnerName = owner.Kind, owner.Name
+	}
+	for i := range pod.Status.Conditions {
+		condition := &pod.Status.Conditions[i]
+		if condition.Type == corev1.PodReady {
+			out.Ready = condition.Status == corev1.ConditionTrue
+		}
+		if condition.Type == corev1.PodScheduled {
+			out.Unschedulable = condition.Status == corev1.ConditionFalse &&
+				condition.Reason == corev1.PodReasonUnschedulable && len(pod.Spec.SchedulingGates) == 0
+		}
+	}
+	out.Claims, out.LocalVolumes = podVolumes(pod)
+	return out
+}
+
+// DaemonSet trims a DaemonSet to the pods that it would create.
+func DaemonSet(set *appsv1.DaemonSet) *pb.DaemonSet {
+	pod := &corev1.Pod{Spec: set.Spec.Template.Spec}
+	pod.Labels = set.Spec.Template.Labels
+	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, daemonTolerations(pod.Spec.HostNetwork))
+	return &pb.DaemonSet{
+		Namespace: namespaceOf(&set.ObjectMeta),
+		Name:      set.Name,
+		PodLabels: pod.Labels,
+		Spec:      podSpec(pod),
+	}
+}
+
+// daemonTolerations are those that the DaemonSet controller gives every pod.
+func daemonTolerations(hostNetwork bool) []corev1.Toleration {
+	tolerate := func(key string, effect corev1.TaintEffect) corev1.Toleration {
+		return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
+	}
+	added := []corev1.Toleration{
+		tolerate(corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute),
+		tolerate(corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute),
+		tolerate(corev1.TaintNodeDiskPressure, corev1.TaintEffectNoSchedule),
+		tolerate(corev1.TaintNodeMemoryPressure, corev1.TaintEffectNoSchedule),
+		tolerate(corev1.TaintNodePIDPressure, corev1.TaintEffectNoSchedule),
+		tolerate(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule),
+	}
+	if hostNetwork {
+		added = append(added, tolerate(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule))
+	}
+	return added
+}
+
+func podSpec(pod *corev1.Pod) *pb.PodSpec {
+	spec := &pb.PodSpec{Requests: requests(pod), Priority: priority(&pod.Spec), Constraints: constraints(pod)}
+	if pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
+		spec.SchedulerName = pod.Spec.SchedulerName
+	}
+	return spec
+}
+
+// priority knows the two classes that every cluster has. Admission resolves the others.
+func priority(spec *corev1.PodSpec) int32 {
+	switch {
+	case spec.Priority != nil:
+		return *spec.Priority
+	case spec.PriorityClassName == "system-node-critical":
+		return 2_000_001_000
+	case spec.PriorityClassName == "system-cluster-critical":
+		return 2_000_000_000
+	default:
+		return 0
+	}
+}
+
+func phase(phase corev1.PodPhase) pb.PodPhase {
+	switch phase {
+	case corev1.PodPending:
+		return pb.PodPhase_POD_PHASE_PENDING
+	case corev1.PodRunning:
+		return pb.PodPhase_POD_PHASE_RUNNING
+	case corev1.PodSucceeded, corev1.PodFailed:
+		return pb.PodPhase_POD_PHASE_FINISHED
+	default:
+		return pb.PodPhase_POD_PHASE_UNSPECIFIED
+	}
+}
+
+func podVolumes(pod *corev1.Pod) (claims, local []string) {
+	for i := range pod.Spec.Volumes {
+		switch volume := &pod.Spec.Volumes[i]; {
+		case volume.PersistentVolumeClaim != nil:
+			// The order stays: it decides which of two equal claims the scheduler binds first.
+			if name := volume.PersistentVolumeClaim.ClaimName; !slices.Contains(claims, name) {
+				claims = append(claims, name)
+			}
+		case volume.Ephemeral != nil:
+			claims = append(claims, ephemeral.VolumeClaimName(pod, volume))
+		case volume.HostPath != nil,
+			volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory,
+			volume.VolumeSource == corev1.VolumeSource{}: // Admission makes this an emptyDir.
+			local = append(local, volume.Name)
+		}
+	}
+	return claims, local
+}
+
+func podAnnotations(all map[string]string) map[string]string {
+	kept := pick(all,
+		keys.SafeToEvict, keys.SafeToEvictLocalVolumes, keys.EnableDaemonSetEviction, keys.DaemonSetPod,
+		keys.PodScaleUpDelay, keys.DoNotDisrupt,
+		keys.YuniKornQueue, keys.YuniKornAppID, keys.YuniKornTaskGroupName, keys.YuniKornPlaceholder)
+	if text, ok := all[keys.YuniKornTaskGroups]; ok {
+		kept = with(kept, keys.YuniKornTaskGroups, taskGroups(text))
+	}
+	return kept
+}

@@ -1,0 +1,191 @@
+package kwok
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+)
+
+const (
+	// surveyEvery bounds how long a Node that someone else made or deleted goes unnoticed.
+	surveyEvery = 30 * time.Second
+	retryAfter  = time.Second
+	nodeWriters = 8
+)
+
+// Run creates and deletes Node objects to match the records, until ctx ends. Call it once.
+func (c *Cloud) Run(ctx context.Context) {
+	nextSurvey := time.Now().Add(surveyEvery)
+	for {
+		var surveyErr error
+		if !time.Now().Before(nextSurvey) {
+			surveyErr = c.survey(ctx)
+			nextSurvey = time.Now().Add(surveyEvery)
+		}
+		next, err := c.reconcile(ctx, nextSurvey)
+		if err = errors.Join(surveyErr, err); err != nil && ctx.Err() == nil {
+			c.options.Logger.Warn("the nodes do not match the records yet", zap.Error(err))
+			next = time.Now().Add(retryAfter)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.changed:
+		case <-time.After(time.Until(next)):
+		}
+	}
+}
+
+// survey learns which Nodes exist, and brings the records up to date with them.
+func (c *Cloud) survey(ctx context.Context) error {
+	stored, err := c.listRecords(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("list the nodes: %w", err)
+	}
+	registered := map[string]bool{}
+	members := make([][]*corev1.Node, len(c.file.Groups))
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		// A real machine's Node is never adopted, and so never deleted.
+		if !strings.HasPrefix(node.Spec.ProviderID, idScheme) || node.DeletionTimestamp != nil {
+			continue
+		}
+		owner, err := c.file.Owner(node.Name, node.Labels)
+		if err != nil {
+			return err
+		}
+		if owner >= 0 {
+			members[owner] = append(members[owner], node)
+			registered[node.Name] = lacksGPUs(node, c.file.Groups[owner])
+		}
+	}
+	c.registered = registered
+	for i, g := range c.file.Groups {
+		if stored[recordName(g.Name)] == nil {
+			r := newRecord(g.Name)
+			if g.TargetSize != nil {
+				r.Target = *g.TargetSize
+			}
+			c.adopt(g, r, members[i])
+			err = errors.Join(err, c.createRecord(ctx, g.Name, r))
+			continue
+		}
+		err = errors.Join(err, c.updateRecord(ctx, g.Name, func(r *record) error {
+			c.adopt(g, r, members[i])
+			return nil
+		}))
+	}
+	return err
+}
+
+func (c *Cloud) adopt(g groupfile.Group, r *record, nodes []*corev1.Node) {
+	known := make(map[string]bool, len(r.Machines))
+	for _, m := range r.Machines {
+		known[m.Name] = true
+	}
+	for _, node := range nodes {
+		if !known[node.Name] {
+			// A name of this record's is a deleted machine's, whose Node a late write brought back.
+			r.Machines = append(r.Machines, machine{Name: node.Name, ID: node.Spec.ProviderID, Deleting: strings.HasPrefix(node.Name, r.Prefix)})
+		}
+	}
+	r.Target -= min(r.unfilled(), 0)
+	c.fill(g.Name, r)
+}
+
+// reconcile does the work that is due, and returns when more will be, at the latest by next.
+func (c *Cloud) reconcile(ctx context.Context, next time.Time) (time.Time, error) {
+	stored, err := c.listRecords(ctx)
+	if err != nil {
+		return next, err
+	}
+	p := &pass{Cloud: c, now: time.Now(), next: next, deleted: map[string]map[string]bool{}}
+	for _, g := range c.file.Groups {
+		// Groups reports a record that cannot be read.
+		if r, err := decodeRecord(stored[recordName(g.Name)]); err == nil {
+			p.plan(g, r)
+		}
+	}
+	var writers errgroup.Group
+	writers.SetLimit(nodeWriters)
+	for _, step := range p.steps {
+		writers.Go(func() error { return step(ctx) })
+	}
+	err = writers.Wait()
+	for _, g := range c.file.Groups {
+		if deleted := p.deleted[g.Name]; len(deleted) > 0 {
+			err = errors.Join(err, c.updateRecord(ctx, g.Name, func(r *record) error {
+				r.Machines = slices.DeleteFunc(r.Machines, func(m machine) bool { return deleted[m.Name] })
+				return nil
+			}))
+		}
+	}
+	return p.next, err
+}
+
+// pass is one round of writes to Node objects.
+type pass struct {
+	*Cloud
+	now, next time.Time
+	steps     []func(context.Context) error
+
+	// mu guards deleted and the cloud's registered while the steps run.
+	mu      sync.Mutex
+	deleted map[string]map[string]bool
+}
+
+func (p *pass) plan(g groupfile.Group, r *record) {
+	p.deleted[g.Name] = map[string]bool{}
+	registers := !slices.Contains(p.options.NeverRegister, g.Name)
+	for _, m := range r.Machines {
+		boots := time.UnixMilli(m.Boots)
+		awaitsGPUs, exists := p.registered[m.Name]
+		switch {
+		case m.Deleting:
+			p.add(func(ctx context.Context) error { return p.deleteNode(ctx, m) }, func() {
+				delete(p.registered, m.Name)
+				p.deleted[g.Name][m.Name] = true
+			})
+		case !exists && registers && p.due(boots):
+			node := newNode(g, m, p.due(boots.Add(p.options.GPUDelay)))
+			p.add(func(ctx context.Context) error { return p.createNode(ctx, node) }, func() { p.registered[m.Name] = lacksGPUs(node, g) })
+		case awaitsGPUs && m.ID == "" && p.due(boots.Add(p.options.GPUDelay)):
+			p.add(func(ctx context.Context) error { return p.showGPUs(ctx, g, m) }, func() { p.registered[m.Name] = false })
+		}
+	}
+}
+
+// due reports whether a time has come, and otherwise arranges a pass for then.
+func (p *pass) due(at time.Time) bool {
+	if at.After(p.now) && at.Before(p.next) {
+		p.next = at
+	}
+	return !at.After(p.now)
+}
+
+func (p *pass) add(write func(context.Context) error, done func()) {
+	p.steps = append(p.steps, func(ctx context.Context) error {
+		if err := write(ctx); err != nil {
+			return err
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		done()
+		return nil
+	})
+}

@@ -1,7 +1,0 @@
-version: v2
-inputs:
-  - directory: providers/internal/externalpb
-plugins:
-  - local: protoc-gen-go
-    out: .
-    opt: module=github.com/plimsoll-dev/plimsoll
