@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 )
@@ -92,7 +92,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	ctx = klog.NewContext(ctx, zapr.NewLogger(config.Logger))
 	if config.DryRun {
-		return a.serve(ctx, keeper.InMemory())
+		return a.serve(ctx, ledgerstore.InMemory())
 	}
 	return a.campaign(ctx)
 }

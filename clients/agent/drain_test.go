@@ -232,7 +232,7 @@ func TestAPodThatOutlastsTheLongestGraceFailsTheDrain(t *testing.T) {
 	})
 }
 
-func TestTheLastLookKeepsAMachine(t *testing.T) {
+func TestTheLastLiveReadKeepsAMachine(t *testing.T) {
 	for name, c := range map[string]struct {
 		change  func(*world)
 		failure string

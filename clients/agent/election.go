@@ -11,18 +11,18 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 )
 
 const releaseTimeout = 2 * time.Second
 
-// campaign serves one term after another. Between them the agent watches nothing.
+// campaign leads whenever it is elected. In between, the agent watches nothing.
 func (a *agent) campaign(ctx context.Context) error {
 	for ctx.Err() == nil {
 		err := a.elected(ctx, a.lead)
-		if err != nil && !errors.Is(err, keeper.ErrLost) {
+		if err != nil && !errors.Is(err, ledgerstore.ErrLost) {
 			return err
 		}
 		if ctx.Err() == nil {
@@ -49,7 +49,7 @@ func (a *agent) elected(ctx context.Context, work func(context.Context) error) e
 		RenewDeadline: a.LeaseDuration * 7 / 10,
 		RetryPeriod:   a.retryPeriod(),
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { won <- term },
+			OnStartedLeading: func(leading context.Context) { won <- leading },
 			OnStoppedLeading: func() {},
 		},
 	})
@@ -63,8 +63,8 @@ func (a *agent) elected(ctx context.Context, work func(context.Context) error) e
 		elector.Run(electionCtx)
 	}()
 	select {
-	case term := <-won:
-		err = work(term)
+	case leading := <-won:
+		err = work(leading)
 	case <-over:
 	}
 	withdraw()
@@ -113,14 +113,14 @@ func (l boundedLock) Update(ctx context.Context, record resourcelock.LeaderElect
 	return l.Interface.Update(ctx, record)
 }
 
-// lead claims the ledger, which is what really ends the last leader's term, and then serves.
+// lead claims the ledger, which is what really ends the last leadership, and then serves.
 func (a *agent) lead(ctx context.Context) error {
 	retry := pace.Backoff{First: 250 * time.Millisecond, Max: 3 * time.Second}
 	for {
-		k, err := keeper.Claim(ctx, a.Client.CoreV1().ConfigMaps(a.Namespace), a.LedgerName)
+		store, err := ledgerstore.Claim(ctx, a.Client.CoreV1().ConfigMaps(a.Namespace), a.LedgerName)
 		switch {
 		case err == nil:
-			return a.serve(ctx, k)
+			return a.serve(ctx, store)
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, ledger.ErrNewer), errors.Is(err, ledger.ErrDamaged):

@@ -17,7 +17,7 @@ func Follows(stored, proposal *pb.Ledger) bool {
 }
 
 // Proposal says why the proposal must not follow the stored ledger. If it may, the result is the
-// stored removals whose machines it newly deletes: each needs a last live look first.
+// stored removals whose machines it newly deletes: each needs a last live read first.
 func Proposal(stored, proposal *pb.Ledger, nodes map[string]*pb.Node) ([]*pb.Removal, error) {
 	if format := proposal.GetFormat(); format == 0 || format > ledger.Format {
 		return nil, fmt.Errorf("its format is %d, and this agent writes up to %d", format, ledger.Format)

@@ -129,7 +129,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// Leading marks the start or the end of a term.
+// Leading marks the start or the end of a leadership.
 func (m *Metrics) Leading(leading bool) {
 	m.leader.Set(flag(leading))
 	m.status.Store(nil)

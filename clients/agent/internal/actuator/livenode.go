@@ -1,4 +1,4 @@
-package act
+package actuator
 
 import (
 	"context"
@@ -21,55 +21,55 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-const parallelLooks = 8
+const parallelReads = 8
 
-// sight is a node and its pods as the API server has them now. The mirror may lag, so nothing is
+// liveNode is a node and its pods as the API server has them now. The cache may lag, so nothing is
 // evicted or deleted on its word.
-type sight struct {
+type liveNode struct {
 	node *pb.Node
-	// evictable are the pods that must go, each with the budgets that cover it.
-	evictable []budgeted
+	// evictable are the pods that must go, each with the PDBs that cover it.
+	evictable []evictablePod
 	// leaving are terminating, and daemons would stay to the end.
 	leaving, daemons []*corev1.Pod
 }
 
-type budgeted struct {
+type evictablePod struct {
 	pod     *corev1.Pod
 	trimmed *pb.Pod
-	budgets []*policyv1.PodDisruptionBudget
+	pdbs    []*policyv1.PodDisruptionBudget
 }
 
-// look returns a verdict as its error if the removal must not go on.
-func (a *Actor) look(ctx context.Context, removal *pb.Removal, rules *pb.DrainRules) (*sight, error) {
+// readLive returns a terminalError as its error if the removal must not go on.
+func (a *Actuator) readLive(ctx context.Context, removal *pb.Removal, rules *pb.DrainRules) (*liveNode, error) {
 	node, err := a.getNode(ctx, removal.GetNode())
 	if err != nil {
 		return nil, err
 	}
-	s := &sight{}
+	live := &liveNode{}
 	if node != nil {
-		s.node = a.Mirror.TrimNode(node)
+		live.node = a.Cache.TrimNode(node)
 	}
-	if err := a.Limits.Remove(removal, s.node); err != nil {
-		return nil, verdict(err.Error())
+	if err := a.Limits.Remove(removal, live.node); err != nil {
+		return nil, terminalError(err.Error())
 	}
-	if !hasTaint(s.node, keys.ToBeDeletedTaint) {
-		return nil, verdict("something else lifted its taint " + keys.ToBeDeletedTaint)
+	if !hasTaint(live.node, keys.ToBeDeletedTaint) {
+		return nil, terminalError("something else lifted its taint " + keys.ToBeDeletedTaint)
 	}
-	if key := protection(removal, s.node); key != "" {
-		return nil, verdict("it is annotated " + key)
+	if key := protection(removal, live.node); key != "" {
+		return nil, terminalError("it is annotated " + key)
 	}
 	pods, err := a.podsOn(ctx, removal.GetNode())
 	if err != nil {
 		return nil, err
 	}
 	judge := drainrules.Drain{Rules: rules, Forced: removal.GetForced(), Now: time.Now()}
-	budgets := budgetFinder{client: a.Client}
+	pdbs := pdbFinder{client: a.Client}
 	for _, pod := range pods {
-		if err := s.add(ctx, pod, judge, &budgets, removal.GetEmpty()); err != nil {
+		if err := live.add(ctx, pod, judge, &pdbs, removal.GetEmpty()); err != nil {
 			return nil, err
 		}
 	}
-	return s, nil
+	return live, nil
 }
 
 // protection returns the annotation, if any, by which an operator has kept the node since the
@@ -86,35 +86,35 @@ func protection(removal *pb.Removal, node *pb.Node) string {
 	return ""
 }
 
-func (s *sight) add(ctx context.Context, pod *corev1.Pod, judge drainrules.Drain, finder *budgetFinder, wasEmpty bool) error {
+func (live *liveNode) add(ctx context.Context, pod *corev1.Pod, judge drainrules.Drain, finder *pdbFinder, wasEmpty bool) error {
 	trimmed := trim.Pod(pod)
-	// A budget changes only whether a pod blocks, so none is read for pods that are not evicted.
+	// A PDB changes only whether a pod blocks, so none is read for pods that are not evicted.
 	switch fate, _ := judge.Judge(trimmed, true); fate {
 	case drainrules.Leaving:
-		s.leaving = append(s.leaving, pod)
+		live.leaving = append(live.leaving, pod)
 		return nil
 	case drainrules.Stays:
 		if drainrules.IsDaemon(trimmed) && pod.DeletionTimestamp == nil && trimmed.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
-			s.daemons = append(s.daemons, pod)
+			live.daemons = append(live.daemons, pod)
 		}
 		return nil
 	}
-	budgets, err := finder.covering(ctx, pod)
+	pdbs, err := finder.covering(ctx, pod)
 	if err != nil {
 		return err
 	}
-	switch fate, why := judge.Judge(trimmed, len(budgets) > 0); {
+	switch fate, why := judge.Judge(trimmed, len(pdbs) > 0); {
 	case fate == drainrules.Blocks:
-		return verdictf("pod %s %s", nameOf(pod), why)
+		return terminalErrorf("pod %s %s", nameOf(pod), why)
 	case fate == drainrules.Moves && wasEmpty:
-		return verdictf("pod %s has landed on it since it was found empty", nameOf(pod))
+		return terminalErrorf("pod %s has landed on it since it was found empty", nameOf(pod))
 	}
-	s.evictable = append(s.evictable, budgeted{pod, trimmed, budgets})
+	live.evictable = append(live.evictable, evictablePod{pod, trimmed, pdbs})
 	return nil
 }
 
-func (s *sight) deletionDelayed() bool {
-	for key := range s.node.GetAnnotations() {
+func (live *liveNode) deletionDelayed() bool {
+	for key := range live.node.GetAnnotations() {
 		if strings.HasPrefix(key, keys.DelayDeletionPrefix) {
 			return true
 		}
@@ -122,14 +122,14 @@ func (s *sight) deletionDelayed() bool {
 	return false
 }
 
-func (a *Actor) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+func (a *Actuator) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
 	list, err := a.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 	})
 	if err != nil {
-		return nil, fmt.Errorf("listing the pods of node %s: %w", node, err)
+		return nil, fmt.Errorf("listing the pods of node %s: %desired", node, err)
 	}
 	var pods []*corev1.Pod
 	for i := range list.Items {
@@ -142,37 +142,37 @@ func (a *Actor) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) 
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
-// LastLook returns nil if the drained nodes are still clear, so that the deletion of their
+// ConfirmDrained returns nil if the drained nodes are still clear, so that the deletion of their
 // machines can be committed. It fails the removal of each one that is not.
-func (a *Actor) LastLook(ctx context.Context, removals []*pb.Removal, rules *pb.DrainRules) error {
-	var looks errgroup.Group
-	looks.SetLimit(parallelLooks)
+func (a *Actuator) ConfirmDrained(ctx context.Context, removals []*pb.Removal, rules *pb.DrainRules) error {
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
 	for _, removal := range removals {
-		looks.Go(func() error {
+		reads.Go(func() error {
 			err := a.stillClear(ctx, removal, rules)
-			if why, final := errors.AsType[verdict](err); final {
-				return errors.Join(fmt.Errorf("node %s: %w", removal.GetNode(), why), a.fail(ctx, removal, why))
+			if why, final := errors.AsType[terminalError](err); final {
+				return errors.Join(fmt.Errorf("node %s: %desired", removal.GetNode(), why), a.fail(ctx, removal, why))
 			}
 			return err
 		})
 	}
-	return looks.Wait()
+	return reads.Wait()
 }
 
-func (a *Actor) stillClear(ctx context.Context, removal *pb.Removal, rules *pb.DrainRules) error {
-	s, err := a.look(ctx, removal, rules)
+func (a *Actuator) stillClear(ctx context.Context, removal *pb.Removal, rules *pb.DrainRules) error {
+	live, err := a.readLive(ctx, removal, rules)
 	if err != nil {
 		return err
 	}
-	if err := guard.Alone(s.node, a.Mirror.Nodes()); err != nil {
-		return verdict(err.Error())
+	if err := guard.Alone(live.node, a.Cache.Nodes()); err != nil {
+		return terminalError(err.Error())
 	}
-	if len(s.evictable) > 0 {
-		return verdictf("pod %s has landed on it since it was drained", nameOf(s.evictable[0].pod))
+	if len(live.evictable) > 0 {
+		return terminalErrorf("pod %s has landed on it since it was drained", nameOf(live.evictable[0].pod))
 	}
-	for _, pod := range s.leaving {
+	for _, pod := range live.leaving {
 		if !drainrules.IsDaemon(trim.Pod(pod)) {
-			return verdictf("pod %s has landed on it since it was drained", nameOf(pod))
+			return terminalErrorf("pod %s has landed on it since it was drained", nameOf(pod))
 		}
 	}
 	return nil

@@ -1,9 +1,9 @@
-// Package mirror keeps a trimmed copy of the cluster and feeds it to a stream.
+// Package clustercache keeps a trimmed copy of the cluster and feeds it to a stream.
 //
 // A whole object lives only as long as it takes to trim it. What is kept is its encoded message,
 // which is a fraction of the decoded one's size, shows by one comparison whether an update matters,
 // and is sent again without being encoded again.
-package mirror
+package clustercache
 
 import (
 	"context"
@@ -22,7 +22,7 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// Options say what a Mirror watches.
+// Options say what a Cache watches.
 type Options struct {
 	Client kubernetes.Interface
 	Log    *zap.Logger
@@ -35,8 +35,8 @@ type Options struct {
 	YuniKornNamespace string
 }
 
-// Mirror is the trimmed cluster. It is safe for concurrent use.
-type Mirror struct {
+// Cache is the trimmed cluster. It is safe for concurrent use.
+type Cache struct {
 	options      Options
 	sources      []*source
 	nodes, pods  *source
@@ -47,39 +47,39 @@ type Mirror struct {
 	feed *Feed
 }
 
-// New returns an empty Mirror, which Run fills.
-func New(options Options) *Mirror {
-	m := &Mirror{options: options, nodesChanged: pace.NewSignal(), progress: pace.NewSignal()}
-	m.addSources()
-	return m
+// New returns an empty Cache, which Run fills.
+func New(options Options) *Cache {
+	c := &Cache{options: options, nodesChanged: pace.NewSignal(), progress: pace.NewSignal()}
+	c.addSources()
+	return c
 }
 
 // Run watches the cluster until ctx ends.
-func (m *Mirror) Run(ctx context.Context) {
+func (c *Cache) Run(ctx context.Context) {
 	var watchers sync.WaitGroup
-	for _, s := range m.sources {
+	for _, s := range c.sources {
 		watchers.Go(func() { s.run(ctx) })
 	}
 	watchers.Wait()
 }
 
 // Wait blocks until every kind has been listed, and reports false if ctx ended first.
-func (m *Mirror) Wait(ctx context.Context) bool {
-	for m.Stale() != nil {
+func (c *Cache) Wait(ctx context.Context) bool {
+	for c.Stale() != nil {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-m.progress:
+		case <-c.progress:
 		}
 	}
 	return true
 }
 
-// Stale returns an error while the Mirror may be missing changes.
-func (m *Mirror) Stale() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, s := range m.sources {
+// Stale returns an error while the Cache may be missing changes.
+func (c *Cache) Stale() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.sources {
 		if !s.listed || !s.watching {
 			return fmt.Errorf("the watch of %s is interrupted", s.name)
 		}
@@ -88,24 +88,24 @@ func (m *Mirror) Stale() error {
 }
 
 // Nodes returns every node by name. The messages must not be changed.
-func (m *Mirror) Nodes() map[string]*pb.Node {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	nodes := make(map[string]*pb.Node, len(m.nodes.objects))
-	for id, object := range m.nodes.objects {
+func (c *Cache) Nodes() map[string]*pb.Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	nodes := make(map[string]*pb.Node, len(c.nodes.objects))
+	for id, object := range c.nodes.objects {
 		nodes[id.name] = object.node
 	}
 	return nodes
 }
 
 // NodesChanged is raised when a node changes. It serves one waiter.
-func (m *Mirror) NodesChanged() <-chan struct{} { return m.nodesChanged }
+func (c *Cache) NodesChanged() <-chan struct{} { return c.nodesChanged }
 
 // Pod returns a pod, or nil if there is none of that name.
-func (m *Mirror) Pod(namespace, name string) *pb.Pod {
-	m.mu.Lock()
-	object := m.pods.objects[objectName{namespace, name}]
-	m.mu.Unlock()
+func (c *Cache) Pod(namespace, name string) *pb.Pod {
+	c.mu.Lock()
+	object := c.pods.objects[objectName{namespace, name}]
+	c.mu.Unlock()
 	var delta pb.Delta
 	if object == nil || proto.Unmarshal(object.appendDelta(nil), &delta) != nil {
 		return nil
@@ -113,12 +113,12 @@ func (m *Mirror) Pod(namespace, name string) *pb.Pod {
 	return delta.GetPods()[0]
 }
 
-// TrimNode trims a node as the Mirror does.
-func (m *Mirror) TrimNode(node *corev1.Node) *pb.Node {
+// TrimNode trims a node as the Cache does.
+func (c *Cache) TrimNode(node *corev1.Node) *pb.Node {
 	trimmed := trim.Node(node)
-	trimmed.RunsPlimsoll = m.options.AgentNodes.Matches(labels.Set(node.Labels))
+	trimmed.RunsPlimsoll = c.options.AgentNodes.Matches(labels.Set(node.Labels))
 	// Otherwise the server would ask again and again, and each refusal would delay other removals.
-	if m.options.Untouchable(trimmed) != nil {
+	if c.options.Untouchable(trimmed) != nil {
 		if trimmed.Annotations == nil {
 			trimmed.Annotations = map[string]string{}
 		}
@@ -128,7 +128,7 @@ func (m *Mirror) TrimNode(node *corev1.Node) *pb.Node {
 }
 
 // set stores an object or, if it is nil, removes it. The caller holds the lock.
-func (m *Mirror) set(s *source, id objectName, next *object) {
+func (c *Cache) set(s *source, id objectName, next *object) {
 	switch {
 	case s.objects[id].equal(next):
 		return
@@ -137,10 +137,10 @@ func (m *Mirror) set(s *source, id objectName, next *object) {
 	default:
 		s.objects[id] = next
 	}
-	if m.feed != nil {
-		m.feed.note(s, id)
+	if c.feed != nil {
+		c.feed.note(s, id)
 	}
-	if s == m.nodes {
-		m.nodesChanged.Raise()
+	if s == c.nodes {
+		c.nodesChanged.Raise()
 	}
 }

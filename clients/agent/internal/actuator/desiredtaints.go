@@ -1,4 +1,4 @@
-package act
+package actuator
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ import (
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// wishes is a ledger, indexed for the question of which taints a node should have.
-type wishes struct {
+// desiredTaints is a ledger, indexed for the question of which taints a node should have.
+type desiredTaints struct {
 	limits   guard.Limits
 	members  guard.Members
 	steered  []string
@@ -27,8 +27,8 @@ type wishes struct {
 	changes  map[string]*pb.TaintChange
 }
 
-func (a *Actor) wishesOf(ledger *pb.Ledger, members guard.Members) *wishes {
-	w := &wishes{
+func (a *Actuator) desiredTaintsOf(ledger *pb.Ledger, members guard.Members) *desiredTaints {
+	desired := &desiredTaints{
 		limits: a.Limits, members: members, steered: *a.steered.Load(), doomed: guard.Doomed(ledger),
 		removals: map[string][]*pb.Removal{}, unneeded: map[string]*pb.Unneeded{}, changes: map[string]*pb.TaintChange{},
 	}
@@ -36,18 +36,18 @@ func (a *Actor) wishesOf(ledger *pb.Ledger, members guard.Members) *wishes {
 		phase := removal.GetPhase()
 		refused := phase == pb.RemovalPhase_REMOVAL_PHASE_DRAINING && a.drainOf(removal) == nil
 		if phase != pb.RemovalPhase_REMOVAL_PHASE_FAILED && !refused {
-			w.removals[removal.GetNode()] = append(w.removals[removal.GetNode()], removal)
+			desired.removals[removal.GetNode()] = append(desired.removals[removal.GetNode()], removal)
 		}
 	}
 	for _, unneeded := range ledger.GetUnneeded() {
 		if !unneeded.GetDryRun() {
-			w.unneeded[unneeded.GetNode()] = unneeded
+			desired.unneeded[unneeded.GetNode()] = unneeded
 		}
 	}
 	for _, change := range ledger.GetTaintChanges() {
-		w.changes[change.GetNode()] = change
+		desired.changes[change.GetNode()] = change
 	}
-	return w
+	return desired
 }
 
 // edits are the changes that a node needs. The zero value is none.
@@ -87,23 +87,23 @@ func (e *edits) apply(taints []corev1.Taint) []corev1.Taint {
 	return taints
 }
 
-func (w *wishes) edits(node *pb.Node) edits {
+func (desired *desiredTaints) edits(node *pb.Node) edits {
 	var (
 		e          edits
 		hard, soft *corev1.Taint
 		group      string
 	)
-	if w.limits.Touch(node) == nil {
-		group, hard = w.members.Group(node), w.hardTaint(node)
+	if desired.limits.Touch(node) == nil {
+		group, hard = desired.members.Group(node), desired.hardTaint(node)
 	}
 	if group != "" {
-		if unneeded := w.unneeded[node.GetName()]; unneeded != nil {
+		if unneeded := desired.unneeded[node.GetName()]; unneeded != nil {
 			soft = timedTaint(keys.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule, unneeded.GetSince())
 		}
-		w.policyEdit(&e, node)
+		desired.policyEdit(&e, node)
 	}
 	_, marked := node.GetAnnotations()[keys.Tainted]
-	ours := marked || group != "" && slices.Contains(w.steered, group)
+	ours := marked || group != "" && slices.Contains(desired.steered, group)
 	for key, want := range map[string]*corev1.Taint{keys.ToBeDeletedTaint: hard, keys.DeletionCandidateTaint: soft} {
 		has := findTaint(node, key)
 		if want == nil && has != nil && ours || want != nil && (has.GetValue() != want.Value || has.GetEffect() != string(want.Effect)) {
@@ -115,16 +115,16 @@ func (w *wishes) edits(node *pb.Node) edits {
 	return e
 }
 
-func (w *wishes) hardTaint(node *pb.Node) *corev1.Taint {
+func (desired *desiredTaints) hardTaint(node *pb.Node) *corev1.Taint {
 	// The value is the removal's own. Each new removal therefore writes to the node, and a deposed
 	// leader's late attempt to lift an older taint fails on the node's version.
-	for _, removal := range w.removals[node.GetName()] {
+	for _, removal := range desired.removals[node.GetName()] {
 		if guard.Concerns(removal, node) {
 			return timedTaint(keys.ToBeDeletedTaint, corev1.TaintEffectNoSchedule, removal.GetStarted())
 		}
 	}
 	// A call may still delete the machine: it registered late, or its removal has been undone.
-	if !w.doomed[node.GetProviderId()] {
+	if !desired.doomed[node.GetProviderId()] {
 		return nil
 	}
 	value := cmp.Or(findTaint(node, keys.ToBeDeletedTaint).GetValue(), strconv.FormatInt(time.Now().Unix(), 10))
@@ -132,8 +132,8 @@ func (w *wishes) hardTaint(node *pb.Node) *corev1.Taint {
 }
 
 // policyEdit never rewrites a taint that is there, since its value is the policy's clock.
-func (w *wishes) policyEdit(e *edits, node *pb.Node) {
-	change := w.changes[node.GetName()]
+func (desired *desiredTaints) policyEdit(e *edits, node *pb.Node) {
+	change := desired.changes[node.GetName()]
 	if change == nil || change.GetNodeUid() != node.GetUid() || change.GetAdd() == hasTaint(node, keys.EscalatorTaint) {
 		return
 	}

@@ -1,4 +1,4 @@
-package act
+package actuator
 
 import (
 	"context"
@@ -26,12 +26,12 @@ const (
 )
 
 // syncTaints writes the taints that the nodes lack and lifts those that they should not have.
-func (a *Actor) syncTaints(ctx context.Context, ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) (unfinished bool, err error) {
-	w := a.wishesOf(ledger, members)
+func (a *Actuator) syncTaints(ctx context.Context, ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) (unfinished bool, err error) {
+	desired := a.desiredTaintsOf(ledger, members)
 	// The map's random order keeps a few nodes that cannot be written from starving the rest.
 	var urgent, hints []string
 	for name, node := range nodes {
-		switch e := w.edits(node); {
+		switch e := desired.edits(node); {
 		case e.none():
 			a.noteTainted(node)
 		case e.urgent():
@@ -47,7 +47,7 @@ func (a *Actor) syncTaints(ctx context.Context, ledger *pb.Ledger, members guard
 		if i == nodesPerPass || failures == failuresPerPass {
 			return true, err
 		}
-		nodeErr := retry.RetryOnConflict(retry.DefaultRetry, func() error { return a.syncNode(ctx, name, ledger, w) })
+		nodeErr := retry.RetryOnConflict(retry.DefaultRetry, func() error { return a.syncNode(ctx, name, ledger, desired) })
 		if nodeErr != nil {
 			failures, err = failures+1, nodeErr
 		}
@@ -56,7 +56,7 @@ func (a *Actor) syncTaints(ctx context.Context, ledger *pb.Ledger, members guard
 }
 
 // noteTainted lets the drain of a node that has the taints it should have begin.
-func (a *Actor) noteTainted(node *pb.Node) {
+func (a *Actuator) noteTainted(node *pb.Node) {
 	for _, d := range a.drains {
 		if guard.Concerns(d.removal, node) {
 			d.tainted = true
@@ -64,13 +64,13 @@ func (a *Actor) noteTainted(node *pb.Node) {
 	}
 }
 
-func (a *Actor) syncNode(ctx context.Context, name string, ledger *pb.Ledger, w *wishes) error {
+func (a *Actuator) syncNode(ctx context.Context, name string, ledger *pb.Ledger, desired *desiredTaints) error {
 	node, err := a.getNode(ctx, name)
 	if err != nil || node == nil {
 		return err
 	}
-	trimmed := a.Mirror.TrimNode(node)
-	e := w.edits(trimmed)
+	trimmed := a.Cache.TrimNode(node)
+	e := desired.edits(trimmed)
 	if e.none() {
 		a.noteTainted(trimmed)
 		return nil
@@ -78,17 +78,17 @@ func (a *Actor) syncNode(ctx context.Context, name string, ledger *pb.Ledger, w 
 	hard, editsHard := e.taints[keys.ToBeDeletedTaint]
 	if e.urgent() {
 		// After the node was read: a taint seen there is then not a newer leader's.
-		if err := a.Keeper.Verify(ctx); err != nil {
+		if err := a.Store.Verify(ctx); err != nil {
 			return err
 		}
-		if current, _ := a.Keeper.Current(); editsHard && hard == nil && current != ledger {
+		if current, _ := a.Store.Current(); editsHard && hard == nil && current != ledger {
 			return nil // The next pass goes by the newer ledger, which may want the taint.
 		}
 	}
 	if err := a.patch(ctx, node, &e); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("changing the taints of node %s: %w", name, err)
+		return fmt.Errorf("changing the taints of node %s: %desired", name, err)
 	}
 	a.noteTainted(trimmed)
 	switch {
@@ -103,7 +103,7 @@ func (a *Actor) syncNode(ctx context.Context, name string, ledger *pb.Ledger, w 
 
 // patch leaves alone the fields that this client's types do not know, as an update would not. It
 // replaces the whole list of taints, so it holds only for the version of the node that was read.
-func (a *Actor) patch(ctx context.Context, node *corev1.Node, e *edits) error {
+func (a *Actuator) patch(ctx context.Context, node *corev1.Node, e *edits) error {
 	metadata := map[string]any{"resourceVersion": node.ResourceVersion}
 	if e.mark {
 		metadata["annotations"] = map[string]any{keys.Tainted: "true"}

@@ -1,4 +1,4 @@
-package mirror
+package clustercache
 
 import (
 	"context"
@@ -27,9 +27,9 @@ const (
 	firstRetry, longestRetry = 250 * time.Millisecond, 3 * time.Second
 )
 
-// source is an informer for one kind: client-go's reflector, with the Mirror as its store.
+// source is an informer for one kind: client-go's reflector, with the Cache as its store.
 type source struct {
-	mirror  *Mirror
+	cache   *Cache
 	name    string
 	kind    pb.Kind
 	example runtime.Object
@@ -46,7 +46,7 @@ var _ cache.TransformingStore = (*source)(nil)
 
 func (s *source) run(ctx context.Context) {
 	lister := cache.ToListWatcherWithWatchListSemantics(
-		&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}, s.mirror.options.Client)
+		&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}, s.cache.options.Client)
 	retry := pace.Backoff{First: firstRetry, Max: longestRetry}
 	for {
 		started := time.Now()
@@ -59,7 +59,7 @@ func (s *source) run(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			s.mirror.options.Log.Warn("cannot watch "+s.name, zap.Error(err))
+			s.cache.options.Log.Warn("cannot watch "+s.name, zap.Error(err))
 		}
 		if time.Since(started) > time.Minute {
 			retry.Reset()
@@ -71,10 +71,10 @@ func (s *source) run(ctx context.Context) {
 }
 
 func (s *source) setState(state *bool, value bool) {
-	s.mirror.mu.Lock()
+	s.cache.mu.Lock()
 	*state = value
-	s.mirror.mu.Unlock()
-	s.mirror.progress.Raise()
+	s.cache.mu.Unlock()
+	s.cache.progress.Raise()
 }
 
 func (s *source) fieldSelector() string {
@@ -128,14 +128,14 @@ func (s *source) trim(item any) *object {
 	if s.only != "" && id.name != s.only {
 		return nil
 	}
-	trimmed, err := s.mirror.encode(id, item.(runtime.Object))
+	trimmed, err := s.cache.encode(id, item.(runtime.Object))
 	if err != nil {
-		s.mirror.options.Log.Error("leaving out one of the "+s.name,
+		s.cache.options.Log.Error("leaving out one of the "+s.name,
 			zap.String("namespace", id.namespace), zap.String("name", id.name), zap.Error(err))
 		return nil
 	}
-	s.mirror.mu.Lock()
-	defer s.mirror.mu.Unlock()
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
 	if present := s.objects[id]; present.equal(trimmed) {
 		return present
 	}
@@ -156,17 +156,17 @@ func (s *source) Add(whole any) error { return s.Update(whole) }
 
 func (s *source) Update(whole any) error {
 	if trimmed := s.trim(whole); trimmed != nil {
-		s.mirror.mu.Lock()
-		defer s.mirror.mu.Unlock()
-		s.mirror.set(s, trimmed.id, trimmed)
+		s.cache.mu.Lock()
+		defer s.cache.mu.Unlock()
+		s.cache.set(s, trimmed.id, trimmed)
 	}
 	return nil
 }
 
 func (s *source) Delete(whole any) error {
-	s.mirror.mu.Lock()
-	defer s.mirror.mu.Unlock()
-	s.mirror.set(s, nameOf(whole), nil)
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.cache.set(s, nameOf(whole), nil)
 	return nil
 }
 
@@ -177,16 +177,16 @@ func (s *source) Replace(items []any, _ string) error {
 			listed[trimmed.id] = trimmed
 		}
 	}
-	s.mirror.mu.Lock()
+	s.cache.mu.Lock()
 	for id := range s.objects {
 		if listed[id] == nil {
-			s.mirror.set(s, id, nil)
+			s.cache.set(s, id, nil)
 		}
 	}
 	for id, trimmed := range listed {
-		s.mirror.set(s, id, trimmed)
+		s.cache.set(s, id, trimmed)
 	}
-	s.mirror.mu.Unlock()
+	s.cache.mu.Unlock()
 	s.setState(&s.listed, true)
 	return nil
 }

@@ -1,7 +1,7 @@
-// Package act makes the cluster match the committed ledger: taints, drains and the deletion of
+// Package actuator makes the cluster match the committed ledger: taints, drains and the deletion of
 // Node objects. It keeps nothing that matters, so a first try, a retry and a new leader's
 // takeover are the same code.
-package act
+package actuator
 
 import (
 	"context"
@@ -15,9 +15,9 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/mirror"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -26,11 +26,11 @@ import (
 // passGap keeps a busy cluster from being looked over once for every change to a node.
 const passGap = 100 * time.Millisecond
 
-// Options are what an Actor works with.
+// Options are what an Actuator works with.
 type Options struct {
 	Client  kubernetes.Interface
-	Keeper  *keeper.Keeper
-	Mirror  *mirror.Mirror
+	Store   *ledgerstore.Store
+	Cache   *clustercache.Cache
 	Limits  guard.Limits
 	Events  *report.Events
 	Metrics *report.Metrics
@@ -39,8 +39,8 @@ type Options struct {
 	Namespace string
 }
 
-// Actor carries out the ledger. One loop writes every taint, and each drain has a goroutine.
-type Actor struct {
+// Actuator carries out the ledger. One loop writes every taint, and each drain has a goroutine.
+type Actuator struct {
 	Options
 	wake pace.Signal
 	// steered are the groups that the last plan scales in earnest.
@@ -52,16 +52,16 @@ type Actor struct {
 	workers  sync.WaitGroup
 }
 
-// New returns an Actor that is not yet running.
-func New(options Options) *Actor {
-	a := &Actor{Options: options, wake: pace.NewSignal(), softRate: rate.NewLimiter(softTaintsPerSecond, softTaintsPerSecond)}
+// New returns an Actuator that is not yet running.
+func New(options Options) *Actuator {
+	a := &Actuator{Options: options, wake: pace.NewSignal(), softRate: rate.NewLimiter(softTaintsPerSecond, softTaintsPerSecond)}
 	a.steered.Store(new([]string))
 	return a
 }
 
 // Observe notes which groups are not in dry run. Another autoscaler may still run those that are,
 // so only the others are cleared of the taints that it left.
-func (a *Actor) Observe(status *pb.Status) {
+func (a *Actuator) Observe(status *pb.Status) {
 	var steered []string
 	for _, group := range status.GetGroups() {
 		if !group.GetDryRun() {
@@ -74,15 +74,15 @@ func (a *Actor) Observe(status *pb.Status) {
 }
 
 // Run acts until ctx ends.
-func (a *Actor) Run(ctx context.Context) {
+func (a *Actuator) Run(ctx context.Context) {
 	defer a.workers.Wait()
 	retry := pace.Backoff{First: 500 * time.Millisecond, Max: 5 * time.Second}
 	for pace.Sleep(ctx, passGap) {
-		ledger, changed := a.Keeper.Current()
+		ledger, changed := a.Store.Current()
 		unfinished, err := a.pass(ctx, ledger)
 		var again <-chan time.Time
 		switch {
-		case ctx.Err() != nil, errors.Is(err, keeper.ErrLost):
+		case ctx.Err() != nil, errors.Is(err, ledgerstore.ErrLost):
 			return
 		case err != nil:
 			a.Metrics.APIError()
@@ -96,7 +96,7 @@ func (a *Actor) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-changed:
-		case <-a.Mirror.NodesChanged():
+		case <-a.Cache.NodesChanged():
 		case <-a.wake:
 		case <-again:
 		}
@@ -104,8 +104,8 @@ func (a *Actor) Run(ctx context.Context) {
 }
 
 // pass takes one look at the ledger and the nodes, and reports whether it left work for later.
-func (a *Actor) pass(ctx context.Context, ledger *pb.Ledger) (unfinished bool, err error) {
-	nodes, members := a.Mirror.Nodes(), guard.MembersOf(ledger)
+func (a *Actuator) pass(ctx context.Context, ledger *pb.Ledger) (unfinished bool, err error) {
+	nodes, members := a.Cache.Nodes(), guard.MembersOf(ledger)
 	a.stopCancelledDrains(ledger)
 	refused := a.admitDrains(ledger, members, nodes)
 	unfinished, taintErr := a.syncTaints(ctx, ledger, members, nodes)

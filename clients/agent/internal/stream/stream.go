@@ -1,6 +1,6 @@
-// Package link is the agent's stream to the server: the cluster and the committed ledger go up,
+// Package stream is the agent's stream to the server: the cluster and the committed ledger go up,
 // and proposals and plans come down.
-package link
+package stream
 
 import (
 	"context"
@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/mirror"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -32,12 +32,12 @@ const (
 	backlog = 16
 )
 
-// Link keeps one stream open.
-type Link struct {
+// Client keeps one stream open.
+type Client struct {
 	Server  pb.DecisionServiceClient
 	Hello   *pb.Hello
-	Mirror  *mirror.Mirror
-	Keeper  *keeper.Keeper
+	Cache   *clustercache.Cache
+	Store   *ledgerstore.Store
 	Metrics *report.Metrics
 	Log     *zap.Logger
 	// Round deals with a response. When it returns, any proposal has been committed or turned down.
@@ -45,23 +45,23 @@ type Link struct {
 }
 
 // Run connects, again whenever it must, until ctx ends.
-func (l *Link) Run(ctx context.Context) {
+func (c *Client) Run(ctx context.Context) {
 	retry := pace.Backoff{First: 250 * time.Millisecond, Max: 3 * time.Second}
 	lastLogged := ""
-	for l.Mirror.Wait(ctx) {
-		s := &session{Link: l}
+	for c.Cache.Wait(ctx) {
+		s := &session{Client: c}
 		err := s.run(ctx)
-		l.Metrics.Connected(false)
+		c.Metrics.Connected(false)
 		if ctx.Err() != nil {
 			return
 		}
-		l.Metrics.StreamError()
+		c.Metrics.StreamError()
 		if s.answered {
 			retry.Reset()
 		}
 		if s.answered || err.Error() != lastLogged {
 			lastLogged = err.Error()
-			l.Log.Warn("no stream to the server; trying again", zap.Error(err))
+			c.Log.Warn("no stream to the server; trying again", zap.Error(err))
 		}
 		pause := retry.Next()
 		switch status.Code(err) {
@@ -77,9 +77,9 @@ func (l *Link) Run(ctx context.Context) {
 
 // session is one stream. One goroutine sends, so the order of its messages is the order of its code.
 type session struct {
-	*Link
+	*Client
 	stream   pb.DecisionService_SyncClient
-	feed     *mirror.Feed
+	feed     *clustercache.Feed
 	sequence uint64
 	answered bool
 	// superseded is closed when the ledger that was last sent is no longer the committed one.
@@ -123,7 +123,7 @@ func (s *session) run(ctx context.Context) (err error) {
 
 func (s *session) converse(ctx context.Context, ended <-chan struct{}, responses <-chan *pb.SyncResponse) error {
 	started := time.Now()
-	snapshot, feed := s.Mirror.Snapshot()
+	snapshot, feed := s.Cache.Snapshot()
 	defer feed.Close()
 	s.feed = feed
 	err := s.sendSnapshot(snapshot)
@@ -164,7 +164,7 @@ func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error 
 	return s.sendCommitted(response.GetRound())
 }
 
-func (s *session) sendSnapshot(snapshot mirror.Batch) error {
+func (s *session) sendSnapshot(snapshot clustercache.Batch) error {
 	if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_Hello{Hello: s.Hello}}); err != nil {
 		return err
 	}
@@ -192,8 +192,8 @@ func (s *session) sendChanges() error {
 // on a ledger that is newer than its cluster.
 func (s *session) sendCommitted(round uint64) error {
 	committed := &pb.Committed{Round: round}
-	committed.Ledger, s.superseded = s.Keeper.Current()
-	s.Metrics.LedgerSize(s.Keeper.Size())
+	committed.Ledger, s.superseded = s.Store.Current()
+	s.Metrics.LedgerSize(s.Store.Size())
 	if err := s.sendChanges(); err != nil {
 		return err
 	}

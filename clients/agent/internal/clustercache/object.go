@@ -1,4 +1,4 @@
-package mirror
+package clustercache
 
 import (
 	"bytes"
@@ -54,8 +54,8 @@ func (o *object) equal(other *object) bool {
 func (o *object) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 func (o *object) DeepCopyObject() runtime.Object   { return o }
 
-func (m *Mirror) encode(id objectName, whole runtime.Object) (*object, error) {
-	trimmed, err := m.encodeValid(id, whole)
+func (c *Cache) encode(id objectName, whole runtime.Object) (*object, error) {
+	trimmed, err := c.encodeValid(id, whole)
 	if err == nil {
 		return trimmed, nil
 	}
@@ -68,17 +68,17 @@ func (m *Mirror) encode(id objectName, whole runtime.Object) (*object, error) {
 	if err := json.Unmarshal(text, mended); err != nil {
 		return nil, fmt.Errorf("mending its text: %w", err)
 	}
-	return m.encodeValid(id, mended)
+	return c.encodeValid(id, mended)
 }
 
-func (m *Mirror) encodeValid(id objectName, whole runtime.Object) (*object, error) {
+func (c *Cache) encodeValid(id objectName, whole runtime.Object) (*object, error) {
 	if pod, ok := whole.(*corev1.Pod); ok {
 		return encodePod(id, trim.Pod(pod))
 	}
 	trimmed := &object{id: id}
 	var delta pb.Delta
 	if node, ok := whole.(*corev1.Node); ok {
-		trimmed.node = m.TrimNode(node)
+		trimmed.node = c.TrimNode(node)
 		delta.Nodes = []*pb.Node{trimmed.node}
 	} else if !trim.Add(&delta, whole) {
 		return nil, fmt.Errorf("a %T has no trimmed form", whole)

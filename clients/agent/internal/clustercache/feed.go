@@ -1,4 +1,4 @@
-package mirror
+package clustercache
 
 import (
 	"iter"
@@ -19,7 +19,7 @@ const (
 // Feed collects what has changed since a snapshot. Many changes to one object count as one, so a
 // slow stream costs no more memory than the cluster itself.
 type Feed struct {
-	mirror  *Mirror
+	cache   *Cache
 	changed pace.Signal
 	dirty   map[change]struct{}
 }
@@ -36,17 +36,17 @@ type Batch struct {
 }
 
 // Snapshot returns every object and a Feed of the changes from then on. It ends any earlier Feed.
-func (m *Mirror) Snapshot() (Batch, *Feed) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (c *Cache) Snapshot() (Batch, *Feed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var batch Batch
-	for _, s := range m.sources {
+	for _, s := range c.sources {
 		for _, object := range s.objects {
 			batch.objects = append(batch.objects, object)
 		}
 	}
-	m.feed = &Feed{mirror: m, changed: pace.NewSignal(), dirty: map[change]struct{}{}}
-	return batch, m.feed
+	c.feed = &Feed{cache: c, changed: pace.NewSignal(), dirty: map[change]struct{}{}}
+	return batch, c.feed
 }
 
 // Changed is raised when there is something to take.
@@ -54,14 +54,15 @@ func (f *Feed) Changed() <-chan struct{} { return f.changed }
 
 // Take returns the changes since the last call.
 func (f *Feed) Take() Batch {
-	f.mirror.mu.Lock()
-	defer f.mirror.mu.Unlock()
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
 	var batch Batch
-	for c := range f.dirty {
-		if object := c.source.objects[c.id]; object != nil {
+	for changed := range f.dirty {
+		if object := changed.source.objects[changed.id]; object != nil {
 			batch.objects = append(batch.objects, object)
 		} else {
-			batch.removals = append(batch.removals, &pb.ObjectKey{Kind: c.source.kind, Namespace: c.id.namespace, Name: c.id.name})
+			key := &pb.ObjectKey{Kind: changed.source.kind, Namespace: changed.id.namespace, Name: changed.id.name}
+			batch.removals = append(batch.removals, key)
 		}
 	}
 	f.dirty = map[change]struct{}{}
@@ -70,10 +71,10 @@ func (f *Feed) Take() Batch {
 
 // Close stops collecting.
 func (f *Feed) Close() {
-	f.mirror.mu.Lock()
-	defer f.mirror.mu.Unlock()
-	if f.mirror.feed == f {
-		f.mirror.feed = nil
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	if f.cache.feed == f {
+		f.cache.feed = nil
 	}
 }
 

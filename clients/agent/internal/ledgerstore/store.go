@@ -1,8 +1,8 @@
-// Package keeper keeps the committed ledger in a ConfigMap, by compare-and-swap.
+// Package ledgerstore keeps the committed ledger in a ConfigMap, by compare-and-swap.
 //
-// A Keeper serves one term of one leader. It begins by raising the epoch, which makes every write
+// A Store serves one spell of leadership. It begins by raising the epoch, which makes every write
 // of an earlier leader fail, and it is lost for good once it finds a ledger that is not its own.
-package keeper
+package ledgerstore
 
 import (
 	"context"
@@ -29,8 +29,8 @@ const verifyInterval = 10 * time.Second
 // ErrLost means that another leader has the ledger, or that someone deleted or replaced it.
 var ErrLost = errors.New("the ledger is no longer this agent's")
 
-// Keeper is safe for concurrent use. The ledgers that it returns must not be changed.
-type Keeper struct {
+// Store is safe for concurrent use. The ledgers that it returns must not be changed.
+type Store struct {
 	// configMaps is nil for a ledger that is kept in memory.
 	configMaps typedcorev1.ConfigMapInterface
 	// turn is held across calls to the API server. Unlike a mutex, waiting for it can be cancelled.
@@ -43,16 +43,16 @@ type Keeper struct {
 	changed chan struct{}
 }
 
-// InMemory returns a Keeper of an empty ledger that is stored nowhere.
-func InMemory() *Keeper {
+// InMemory returns a Store of an empty ledger that is stored nowhere.
+func InMemory() *Store {
 	first := empty()
 	first.Epoch, first.Revision = 1, 1
-	return newKeeper(nil, &corev1.ConfigMap{}, first)
+	return newStore(nil, &corev1.ConfigMap{}, first)
 }
 
 // Claim takes over the stored ledger, or creates one. One that this release cannot read is left as
 // it is, and the error is [ledger.ErrNewer] or [ledger.ErrDamaged].
-func Claim(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, name string) (*Keeper, error) {
+func Claim(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, name string) (*Store, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
 	stored, err := configMaps.Get(ctx, name, metav1.GetOptions{})
@@ -83,13 +83,13 @@ func Claim(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, name 
 	if err != nil {
 		return nil, fmt.Errorf("claiming the ledger: %w", err)
 	}
-	return newKeeper(configMaps, stored, claimed), nil
+	return newStore(configMaps, stored, claimed), nil
 }
 
 func empty() *pb.Ledger { return &pb.Ledger{Format: ledger.Format, Id: rand.Text()} }
 
-func newKeeper(configMaps typedcorev1.ConfigMapInterface, stored *corev1.ConfigMap, current *pb.Ledger) *Keeper {
-	return &Keeper{
+func newStore(configMaps typedcorev1.ConfigMapInterface, stored *corev1.ConfigMap, current *pb.Ledger) *Store {
+	return &Store{
 		configMaps: configMaps, stored: stored, current: current,
 		turn: make(chan struct{}, 1), lost: make(chan struct{}), changed: make(chan struct{}),
 	}
@@ -105,136 +105,136 @@ func holding(configMap *corev1.ConfigMap, l *pb.Ledger) (*corev1.ConfigMap, erro
 }
 
 // Current returns the committed ledger, and a channel that is closed when another replaces it.
-func (k *Keeper) Current() (*pb.Ledger, <-chan struct{}) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.current, k.changed
+func (s *Store) Current() (*pb.Ledger, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current, s.changed
 }
 
 // Size is the stored ledger's size in bytes.
-func (k *Keeper) Size() int {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return len(k.stored.BinaryData[ledger.Key])
+func (s *Store) Size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.stored.BinaryData[ledger.Key])
 }
 
-// Guard verifies the ledger now and then. It returns ErrLost once it is lost, or nil when ctx ends.
-func (k *Keeper) Guard(ctx context.Context) error {
+// WatchFencing verifies the ledger now and then. It returns ErrLost once it is lost, or nil when ctx ends.
+func (s *Store) WatchFencing(ctx context.Context) error {
 	ticker := time.NewTicker(verifyInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-k.lost:
+		case <-s.lost:
 			return ErrLost
 		case <-ticker.C:
-			_ = k.Verify(ctx) // Only a loss matters here, and the next turn of the loop sees it.
+			_ = s.Verify(ctx) // Only a loss matters here, and the next turn of the loop sees it.
 		}
 	}
 }
 
 // Verify reads the stored ledger. If it returns nil, this agent still led at that moment, and
 // Current is up to date.
-func (k *Keeper) Verify(ctx context.Context) error {
-	return k.inTurn(ctx, func() error { return k.refresh(ctx) })
+func (s *Store) Verify(ctx context.Context) error {
+	return s.inTurn(ctx, func() error { return s.refresh(ctx) })
 }
 
 // Commit stores what change makes of the committed ledger, with the next revision. Change gets a
 // copy to edit or replace, and may return nil to store nothing. After an error the write may still
 // land; Current then shows it once it has been seen.
-func (k *Keeper) Commit(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) error {
-	return k.inTurn(ctx, func() error {
-		err := k.swap(ctx, change)
+func (s *Store) Commit(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) error {
+	return s.inTurn(ctx, func() error {
+		err := s.swap(ctx, change)
 		if apierrors.IsConflict(err) {
 			// Someone labelled the ConfigMap, or an earlier write of ours landed late.
-			err = k.swap(ctx, change)
+			err = s.swap(ctx, change)
 		}
 		return err
 	})
 }
 
-func (k *Keeper) inTurn(ctx context.Context, work func() error) error {
+func (s *Store) inTurn(ctx context.Context, work func() error) error {
 	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	select {
-	case <-k.lost:
+	case <-s.lost:
 		return ErrLost
 	default:
 		return work()
 	}
 }
 
-func (k *Keeper) swap(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) error {
-	next := change(proto.CloneOf(k.current))
+func (s *Store) swap(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) error {
+	next := change(proto.CloneOf(s.current))
 	if next == nil {
 		return nil
 	}
-	next.Id, next.Epoch, next.Revision = k.current.GetId(), k.current.GetEpoch(), k.current.GetRevision()+1
-	stored, err := holding(k.stored, next)
+	next.Id, next.Epoch, next.Revision = s.current.GetId(), s.current.GetEpoch(), s.current.GetRevision()+1
+	stored, err := holding(s.stored, next)
 	if err != nil {
 		return err
 	}
-	if k.configMaps != nil {
+	if s.configMaps != nil {
 		callCtx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 		defer cancel()
-		if stored, err = k.configMaps.Update(callCtx, stored, metav1.UpdateOptions{}); err != nil {
-			return k.settle(ctx, next, err)
+		if stored, err = s.configMaps.Update(callCtx, stored, metav1.UpdateOptions{}); err != nil {
+			return s.settle(ctx, next, err)
 		}
 	}
-	k.adopt(stored, next)
+	s.adopt(stored, next)
 	return nil
 }
 
 // settle finds out what became of a write that ended in an error.
-func (k *Keeper) settle(ctx context.Context, written *pb.Ledger, writeErr error) error {
-	if err := k.refresh(ctx); errors.Is(err, ErrLost) {
+func (s *Store) settle(ctx context.Context, written *pb.Ledger, writeErr error) error {
+	if err := s.refresh(ctx); errors.Is(err, ErrLost) {
 		return err
 	}
-	if proto.Equal(k.current, written) {
+	if proto.Equal(s.current, written) {
 		return nil
 	}
 	return fmt.Errorf("storing the ledger: %w", writeErr)
 }
 
-func (k *Keeper) refresh(ctx context.Context) error {
-	if k.configMaps == nil {
+func (s *Store) refresh(ctx context.Context) error {
+	if s.configMaps == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
-	stored, err := k.configMaps.Get(ctx, k.stored.Name, metav1.GetOptions{})
+	stored, err := s.configMaps.Get(ctx, s.stored.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return k.lose()
+		return s.lose()
 	}
 	if err != nil {
 		return fmt.Errorf("reading the ledger: %w", err)
 	}
 	found, err := ledger.Decode(stored.BinaryData[ledger.Key])
-	if err != nil || found.GetId() != k.current.GetId() || found.GetEpoch() != k.current.GetEpoch() ||
-		found.GetRevision() < k.current.GetRevision() {
-		return k.lose()
+	if err != nil || found.GetId() != s.current.GetId() || found.GetEpoch() != s.current.GetEpoch() ||
+		found.GetRevision() < s.current.GetRevision() {
+		return s.lose()
 	}
-	k.adopt(stored, found)
+	s.adopt(stored, found)
 	return nil
 }
 
-func (k *Keeper) lose() error {
-	close(k.lost)
+func (s *Store) lose() error {
+	close(s.lost)
 	return ErrLost
 }
 
-func (k *Keeper) adopt(stored *corev1.ConfigMap, l *pb.Ledger) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.stored = stored
-	if l.GetRevision() != k.current.GetRevision() {
-		k.current = l
-		close(k.changed)
-		k.changed = make(chan struct{})
+func (s *Store) adopt(stored *corev1.ConfigMap, l *pb.Ledger) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stored = stored
+	if l.GetRevision() != s.current.GetRevision() {
+		s.current = l
+		close(s.changed)
+		s.changed = make(chan struct{})
 	}
 }

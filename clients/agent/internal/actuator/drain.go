@@ -1,4 +1,4 @@
-package act
+package actuator
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/keeper"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -26,7 +26,7 @@ import (
 const (
 	// maxDeletionDelay is how long delay-deletion annotations are waited for, as in Cluster Autoscaler.
 	maxDeletionDelay = 2 * time.Minute
-	// terminationSlack is allowed on top of the longest grace period. It is longer than podrules
+	// terminationSlack is allowed on top of the longest grace period. It is longer than drainrules
 	// waits for a stuck pod, so that only a pod with a longer grace period of its own fails a drain.
 	terminationSlack = time.Minute
 )
@@ -34,13 +34,13 @@ const (
 // errOver ends a drain that the ledger no longer has in the phase DRAINING.
 var errOver = errors.New("the drain is over")
 
-// drain empties one node. Each step begins with a live look, so it can be resumed at any point.
+// drain empties one node. Each step begins with a live read, so it can be resumed at any point.
 type drain struct {
-	actor   *Actor
-	removal *pb.Removal
-	ended   atomic.Bool
+	actuator *Actuator
+	removal  *pb.Removal
+	ended    atomic.Bool
 
-	// These are the Actor's loop's.
+	// These are the Actuator's loop's.
 	admitted time.Time
 	tainted  bool
 	stop     context.CancelFunc
@@ -54,29 +54,29 @@ type drain struct {
 
 func (d *drain) run(ctx context.Context) {
 	// The scheduler may have chosen the node just before it saw the taint.
-	ledger, _ := d.actor.Keeper.Current()
+	ledger, _ := d.actuator.Store.Current()
 	wait := ledger.GetDrainRules().GetNodeDeleteDelayAfterTaint().AsDuration()
 	pause := pace.Backoff{First: 500 * time.Millisecond, Max: 5 * time.Second}
 	for ; pace.Sleep(ctx, wait); wait = pause.Next() {
 		err := d.step(ctx)
-		if why, final := errors.AsType[verdict](err); final {
-			if err = d.actor.fail(ctx, d.removal, why); err == nil {
+		if why, final := errors.AsType[terminalError](err); final {
+			if err = d.actuator.fail(ctx, d.removal, why); err == nil {
 				return
 			}
 		}
 		switch {
-		case errors.Is(err, errOver), errors.Is(err, keeper.ErrLost), ctx.Err() != nil:
+		case errors.Is(err, errOver), errors.Is(err, ledgerstore.ErrLost), ctx.Err() != nil:
 			return
 		case err != nil:
-			d.actor.Metrics.APIError()
-			d.actor.Log.Warn("a drain is held up", zap.String("node", d.removal.GetNode()), zap.Error(err))
+			d.actuator.Metrics.APIError()
+			d.actuator.Log.Warn("a drain is held up", zap.String("node", d.removal.GetNode()), zap.Error(err))
 		}
 	}
 }
 
 // committed returns the removal and the rules as the ledger has them now.
 func (d *drain) committed() (*pb.Removal, *pb.DrainRules, error) {
-	ledger, _ := d.actor.Keeper.Current()
+	ledger, _ := d.actuator.Store.Current()
 	removal := guard.Find(ledger, d.removal)
 	if removal.GetPhase() != pb.RemovalPhase_REMOVAL_PHASE_DRAINING || ledger.GetDrainRules() == nil {
 		return nil, nil, errOver
@@ -90,14 +90,14 @@ func (d *drain) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, err := d.actor.look(ctx, removal, rules)
+	live, err := d.actuator.readLive(ctx, removal, rules)
 	if err != nil {
 		return err
 	}
-	if len(s.evictable)+len(s.leaving) > 0 {
-		return d.clear(ctx, s, removal, rules)
+	if len(live.evictable)+len(live.leaving) > 0 {
+		return d.clear(ctx, live, removal, rules)
 	}
-	if s.deletionDelayed() {
+	if live.deletionDelayed() {
 		if d.delayedSince.IsZero() {
 			d.delayedSince = time.Now()
 		}
@@ -105,52 +105,52 @@ func (d *drain) step(ctx context.Context) error {
 			return nil
 		}
 	}
-	if daemons := d.daemonsToEvict(s, removal); len(daemons) > 0 && !d.daemonsEvicted {
+	if daemons := d.daemonsToEvict(live, removal); len(daemons) > 0 && !d.daemonsEvicted {
 		// They go last, since the others may need them, and their refusals hold nothing up.
 		err := d.evictAll(ctx, daemons, rules)
 		d.daemonsEvicted = err == nil
 		return err
 	}
-	drained, err := d.actor.amend(ctx, removal, func(entry *pb.Removal) { entry.Phase = pb.RemovalPhase_REMOVAL_PHASE_DRAINED })
+	drained, err := d.actuator.amend(ctx, removal, func(entry *pb.Removal) { entry.Phase = pb.RemovalPhase_REMOVAL_PHASE_DRAINED })
 	if err != nil {
 		return err
 	}
 	if drained {
-		d.actor.Log.Info("drained a node", zap.String("node", removal.GetNode()))
+		d.actuator.Log.Info("drained a node", zap.String("node", removal.GetNode()))
 	}
 	return errOver
 }
 
 // clear evicts the pods that must go, and waits for those that are going.
-func (d *drain) clear(ctx context.Context, s *sight, removal *pb.Removal, rules *pb.DrainRules) error {
+func (d *drain) clear(ctx context.Context, live *liveNode, removal *pb.Removal, rules *pb.DrainRules) error {
 	since := removal.GetEvictingSince()
 	if since == nil {
 		// Better to evict none than some of the pods of a node that will then stay.
-		for _, b := range s.evictable {
-			if err := b.refusedByBudget(); err != nil {
+		for _, p := range live.evictable {
+			if err := p.refusedByPDB(); err != nil {
 				return err
 			}
 		}
 		since = timestamppb.Now()
-		if begun, err := d.actor.amend(ctx, removal, func(entry *pb.Removal) { entry.EvictingSince = since }); !begun {
+		if begun, err := d.actuator.amend(ctx, removal, func(entry *pb.Removal) { entry.EvictingSince = since }); !begun {
 			return err
 		}
 	}
 	elapsed := time.Since(since.AsTime())
 	evictionTime, grace := rules.GetMaxPodEvictionTime().AsDuration(), rules.GetMaxGracefulTermination().AsDuration()
-	if len(s.evictable) == 0 {
+	if len(live.evictable) == 0 {
 		if limit := evictionTime + grace + terminationSlack; grace > 0 && elapsed > limit {
-			return verdictf("pod %s is still terminating after %s", nameOf(s.leaving[0]), limit)
+			return terminalErrorf("pod %s is still terminating after %s", nameOf(live.leaving[0]), limit)
 		}
 		return nil
 	}
 	// A leader that takes over late still tries once.
 	if d.triedEvicting && elapsed > evictionTime {
-		return d.outOfTime(s, evictionTime)
+		return d.outOfTime(live, evictionTime)
 	}
 	var pods []*corev1.Pod
-	for _, b := range slices.SortedStableFunc(slices.Values(s.evictable), largestFirst) {
-		pods = append(pods, b.pod)
+	for _, p := range slices.SortedStableFunc(slices.Values(live.evictable), largestFirst) {
+		pods = append(pods, p.pod)
 	}
 	err := d.evictAll(ctx, pods, rules)
 	d.triedEvicting = d.triedEvicting || err == nil
@@ -159,7 +159,7 @@ func (d *drain) clear(ctx context.Context, s *sight, removal *pb.Removal, rules 
 
 // largestFirst is the order in which the plan found the pods new homes. The scheduler meets their
 // replacements in the order of eviction, and small ones must not take the only large gaps.
-func largestFirst(a, b budgeted) int {
+func largestFirst(a, b evictablePod) int {
 	x, y := a.trimmed.GetSpec().GetRequests(), b.trimmed.GetSpec().GetRequests()
 	return cmp.Or(cmp.Compare(gpus(y), gpus(x)), cmp.Compare(y.GetMilliCpu(), x.GetMilliCpu()), cmp.Compare(y.GetMemory(), x.GetMemory()))
 }
@@ -171,34 +171,34 @@ func gpus(requests *pb.Resources) (count int64) {
 	return count
 }
 
-func (d *drain) outOfTime(s *sight, evictionTime time.Duration) error {
-	for _, b := range s.evictable {
-		d.actor.Metrics.Evicted(false)
-		d.actor.Events.Pod(b.pod, corev1.EventTypeWarning, "ScaleDownFailed", "failed to evict the pod for the removal of its node")
+func (d *drain) outOfTime(live *liveNode, evictionTime time.Duration) error {
+	for _, p := range live.evictable {
+		d.actuator.Metrics.Evicted(false)
+		d.actuator.Events.Pod(p.pod, corev1.EventTypeWarning, "ScaleDownFailed", "failed to evict the pod for the removal of its node")
 	}
 	if d.lastRefusal != nil {
-		return verdictf("its pods could not be evicted in %s: %v", evictionTime, d.lastRefusal)
+		return terminalErrorf("its pods could not be evicted in %s: %v", evictionTime, d.lastRefusal)
 	}
-	return verdictf("pod %s is on it after %s of evicting", nameOf(s.evictable[0].pod), evictionTime)
+	return terminalErrorf("pod %s is on it after %s of evicting", nameOf(live.evictable[0].pod), evictionTime)
 }
 
 // daemonsToEvict picks those that Cluster Autoscaler would, so that they can flush and deregister.
-func (d *drain) daemonsToEvict(s *sight, removal *pb.Removal) []*corev1.Pod {
+func (d *drain) daemonsToEvict(live *liveNode, removal *pb.Removal) []*corev1.Pod {
 	var pods []*corev1.Pod
-	for _, pod := range s.daemons {
-		wish, stated := pod.Annotations[keys.EnableDaemonSetEviction]
-		mayBeThisAgent := s.node.GetRunsPlimsoll() && pod.Namespace == d.actor.Namespace
-		if !mayBeThisAgent && (wish == "true" || !stated && !removal.GetEmpty()) {
+	for _, pod := range live.daemons {
+		evict, stated := pod.Annotations[keys.EnableDaemonSetEviction]
+		mayBeThisAgent := live.node.GetRunsPlimsoll() && pod.Namespace == d.actuator.Namespace
+		if !mayBeThisAgent && (evict == "true" || !stated && !removal.GetEmpty()) {
 			pods = append(pods, pod)
 		}
 	}
 	return pods
 }
 
-// evictAll asks once for each pod. A refusal is no error: the next look finds the pod again.
+// evictAll asks once for each pod. A refusal is no error: the next read finds the pod again.
 func (d *drain) evictAll(ctx context.Context, pods []*corev1.Pod, rules *pb.DrainRules) error {
 	// A leader that was deposed while it slept must not evict for a drain that has been undone.
-	if err := d.actor.Keeper.Verify(ctx); err != nil {
+	if err := d.actuator.Store.Verify(ctx); err != nil {
 		return err
 	}
 	d.lastRefusal = nil
@@ -208,13 +208,13 @@ func (d *drain) evictAll(ctx context.Context, pods []*corev1.Pod, rules *pb.Drai
 		}
 		switch err := d.evict(ctx, pod, rules); {
 		case err == nil:
-			d.actor.Metrics.Evicted(true)
-			d.actor.Events.Pod(pod, corev1.EventTypeNormal, "ScaleDown", "deleting pod for node scale down")
+			d.actuator.Metrics.Evicted(true)
+			d.actuator.Events.Pod(pod, corev1.EventTypeNormal, "ScaleDown", "deleting pod for node scale down")
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case !apierrors.IsNotFound(err):
-			d.lastRefusal = fmt.Errorf("pod %s: %w", nameOf(pod), err)
-			d.actor.Log.Debug("an eviction was refused", zap.Error(d.lastRefusal))
+			d.lastRefusal = fmt.Errorf("pod %s: %desired", nameOf(pod), err)
+			d.actuator.Log.Debug("an eviction was refused", zap.Error(d.lastRefusal))
 		}
 	}
 	return nil
@@ -230,7 +230,7 @@ func (d *drain) evict(ctx context.Context, pod *corev1.Pod, rules *pb.DrainRules
 	}
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
-	return d.actor.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+	return d.actuator.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		// The UID spares a StatefulSet's replacement, which has the same name and runs elsewhere.
 		DeleteOptions: &metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}},

@@ -1,4 +1,4 @@
-package act
+package actuator
 
 import (
 	"cmp"
@@ -22,19 +22,21 @@ import (
 // taintTimeout is how long a drain waits for its taint before it is given up.
 const taintTimeout = 2 * time.Minute
 
-// verdict is a reason to fail a removal. Any other error is worth another try.
-type verdict string
+// terminalError is a reason to fail a removal. Any other error is worth another try.
+type terminalError string
 
-func (v verdict) Error() string { return string(v) }
+func (e terminalError) Error() string { return string(e) }
 
-func verdictf(format string, args ...any) verdict { return verdict(fmt.Sprintf(format, args...)) }
+func terminalErrorf(format string, args ...any) terminalError {
+	return terminalError(fmt.Sprintf(format, args...))
+}
 
 type refusal struct {
 	removal *pb.Removal
 	why     error
 }
 
-func (a *Actor) drainOf(removal *pb.Removal) *drain {
+func (a *Actuator) drainOf(removal *pb.Removal) *drain {
 	for _, d := range a.drains {
 		if guard.Same(d.removal, removal) {
 			return d
@@ -44,7 +46,7 @@ func (a *Actor) drainOf(removal *pb.Removal) *drain {
 }
 
 // stopCancelledDrains also forgets those that have ended.
-func (a *Actor) stopCancelledDrains(ledger *pb.Ledger) {
+func (a *Actuator) stopCancelledDrains(ledger *pb.Ledger) {
 	a.drains = slices.DeleteFunc(a.drains, func(d *drain) bool {
 		over := d.ended.Load() || guard.Find(ledger, d.removal).GetPhase() != pb.RemovalPhase_REMOVAL_PHASE_DRAINING
 		if over && d.stop != nil {
@@ -55,7 +57,7 @@ func (a *Actor) stopCancelledDrains(ledger *pb.Ledger) {
 }
 
 // admitDrains takes on the removals that are within the agent's limits, and returns the others.
-func (a *Actor) admitDrains(ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) []refusal {
+func (a *Actuator) admitDrains(ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) []refusal {
 	var (
 		leaving []string
 		waiting []*pb.Removal
@@ -87,13 +89,13 @@ func (a *Actor) admitDrains(ledger *pb.Ledger, members guard.Members, nodes map[
 			continue
 		}
 		leaving = append(leaving, removal.GetNode())
-		a.drains = append(a.drains, &drain{actor: a, removal: removal, admitted: time.Now()})
+		a.drains = append(a.drains, &drain{actuator: a, removal: removal, admitted: time.Now()})
 	}
 	return refused
 }
 
 // startDrains starts those whose nodes have the hard taint, and returns those that waited too long.
-func (a *Actor) startDrains(ctx context.Context) []refusal {
+func (a *Actuator) startDrains(ctx context.Context) []refusal {
 	var overdue []refusal
 	for _, d := range a.drains {
 		switch {
@@ -107,15 +109,15 @@ func (a *Actor) startDrains(ctx context.Context) []refusal {
 				a.wake.Raise()
 			})
 		case time.Since(d.admitted) > taintTimeout:
-			overdue = append(overdue, refusal{d.removal, verdictf("the node could not be tainted in %s", taintTimeout)})
+			overdue = append(overdue, refusal{d.removal, terminalErrorf("the node could not be tainted in %s", taintTimeout)})
 		}
 	}
 	return overdue
 }
 
 // amend commits an edit to a removal, if the ledger still has it in the same phase.
-func (a *Actor) amend(ctx context.Context, removal *pb.Removal, edit func(*pb.Removal)) (amended bool, err error) {
-	err = a.Keeper.Commit(ctx, func(ledger *pb.Ledger) *pb.Ledger {
+func (a *Actuator) amend(ctx context.Context, removal *pb.Removal, edit func(*pb.Removal)) (amended bool, err error) {
+	err = a.Store.Commit(ctx, func(ledger *pb.Ledger) *pb.Ledger {
 		entry := guard.Find(ledger, removal)
 		if amended = entry.GetPhase() == removal.GetPhase(); !amended {
 			return nil
@@ -126,7 +128,7 @@ func (a *Actor) amend(ctx context.Context, removal *pb.Removal, edit func(*pb.Re
 	return amended && err == nil, err
 }
 
-func (a *Actor) fail(ctx context.Context, removal *pb.Removal, why error) error {
+func (a *Actuator) fail(ctx context.Context, removal *pb.Removal, why error) error {
 	failed, err := a.amend(ctx, removal, func(entry *pb.Removal) {
 		entry.Phase, entry.Failure = pb.RemovalPhase_REMOVAL_PHASE_FAILED, why.Error()
 	})
@@ -139,15 +141,15 @@ func (a *Actor) fail(ctx context.Context, removal *pb.Removal, why error) error 
 }
 
 // deleteNode deletes the Node object of a machine that is gone.
-func (a *Actor) deleteNode(ctx context.Context, removal *pb.Removal, mirrored *pb.Node) error {
-	if !guard.Concerns(removal, mirrored) || mirrored.GetDeleting() {
+func (a *Actuator) deleteNode(ctx context.Context, removal *pb.Removal, cached *pb.Node) error {
+	if !guard.Concerns(removal, cached) || cached.GetDeleting() {
 		return nil
 	}
 	node, err := a.getNode(ctx, removal.GetNode())
 	if err != nil || node == nil || string(node.UID) != removal.GetNodeUid() {
 		return err
 	}
-	if why := a.Limits.Remove(removal, a.Mirror.TrimNode(node)); why != nil {
+	if why := a.Limits.Remove(removal, a.Cache.TrimNode(node)); why != nil {
 		return a.fail(ctx, removal, why)
 	}
 	preconditions := &metav1.Preconditions{UID: &node.UID}
@@ -156,7 +158,7 @@ func (a *Actor) deleteNode(ctx context.Context, removal *pb.Removal, mirrored *p
 		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}) {
-			return a.fail(ctx, removal, verdict("its machine is said to have vanished, but it is Ready"))
+			return a.fail(ctx, removal, terminalError("its machine is said to have vanished, but it is Ready"))
 		}
 		preconditions.ResourceVersion = &node.ResourceVersion
 	}
@@ -166,13 +168,13 @@ func (a *Actor) deleteNode(ctx context.Context, removal *pb.Removal, mirrored *p
 	case err == nil:
 		a.Log.Info("deleted the Node object of a machine that is gone", zap.String("node", node.Name))
 	case !apierrors.IsNotFound(err):
-		return fmt.Errorf("deleting node %s: %w", node.Name, err)
+		return fmt.Errorf("deleting node %s: %desired", node.Name, err)
 	}
 	return nil
 }
 
 // getNode reads a node live. It returns nil if there is none.
-func (a *Actor) getNode(ctx context.Context, name string) (*corev1.Node, error) {
+func (a *Actuator) getNode(ctx context.Context, name string) (*corev1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
 	node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
@@ -180,7 +182,7 @@ func (a *Actor) getNode(ctx context.Context, name string) (*corev1.Node, error) 
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading node %s: %w", name, err)
+		return nil, fmt.Errorf("reading node %s: %desired", name, err)
 	}
 	return node, nil
 }

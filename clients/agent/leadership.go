@@ -1,0 +1,147 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/actuator"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
+	"github.com/plimsoll-dev/plimsoll/internal/process/version"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// refusalPause delays the answer to a proposal that was turned down, as the same may follow at once.
+const refusalPause = time.Second
+
+// leadership is one spell as the leader, or the whole life of a dry run.
+type leadership struct {
+	*agent
+	store *ledgerstore.Store
+	cache *clustercache.Cache
+	// actuator is nil in a dry run.
+	actuator  *actuator.Actuator
+	reporters []func(*pb.Plan, report.Outcome)
+}
+
+// serve works until ctx ends or the ledger is lost, and leaves nothing running.
+func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
+	claimed, _ := store.Current()
+	a.Logger.Info("leading", zap.String("identity", a.Identity), zap.Uint64("epoch", claimed.GetEpoch()), zap.Bool("dryRun", a.DryRun))
+	a.metrics.Leading(true)
+	defer a.metrics.Leading(false)
+
+	l := &leadership{agent: a, store: store, cache: clustercache.New(clustercache.Options{
+		Client: a.Client, Log: a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch,
+		PriorityNamespace: a.PriorityNamespace, YuniKornNamespace: a.YuniKornNamespace,
+	})}
+	l.reporters = append(l.reporters, a.metrics.Round, (&report.Journal{Log: a.Logger}).Round)
+	loops := []func(context.Context){(&stream.Client{
+		Server: pb.NewDecisionServiceClient(a.Conn),
+		Hello:  &pb.Hello{Cluster: a.Cluster, Agent: a.Identity, Version: version.String(), DryRun: a.DryRun},
+		Cache:  l.cache, Store: store, Metrics: a.metrics, Log: a.Logger, Round: l.round,
+	}).Run}
+	if !a.DryRun {
+		loops = append(loops, l.addWriters()...)
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { l.cache.Run(ctx) })
+	running.Go(func() {
+		// Nothing is sent or done on a part of the cluster.
+		if l.cache.Wait(ctx) {
+			for _, loop := range loops {
+				running.Go(func() { loop(ctx) })
+			}
+		}
+	})
+	return store.WatchFencing(ctx)
+}
+
+func (a *agent) limits() guard.Limits {
+	return guard.Limits{Nodes: a.ManagedNodes, MaxRemovals: a.MaxConcurrentRemovals}
+}
+
+// addWriters sets up everything that writes to the cluster, and returns its loops.
+func (l *leadership) addWriters() []func(context.Context) {
+	events := report.NewEvents(l.Client, l.Logger)
+	l.actuator = actuator.New(actuator.Options{
+		Client: l.Client, Store: l.store, Cache: l.cache, Events: events, Metrics: l.metrics, Log: l.Logger,
+		Limits: l.limits(), Namespace: l.Namespace,
+	})
+	loops := []func(context.Context){events.Run, l.actuator.Run}
+	announcer := &report.Announcer{Events: events, Pod: l.cache.Pod}
+	if !l.NoStatus {
+		announcer.Status = report.NewStatusWriter(l.Client, l.Namespace, l.StatusName, l.Logger)
+		l.reporters = append(l.reporters, announcer.Status.Round)
+		loops = append(loops, announcer.Status.Run)
+	}
+	l.reporters = append(l.reporters, announcer.Round, func(plan *pb.Plan, _ report.Outcome) { l.actuator.Observe(plan.GetStatus()) })
+	return loops
+}
+
+func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
+	outcome, err := l.settle(ctx, response.GetProposal())
+	if ctx.Err() != nil || errors.Is(err, ledgerstore.ErrLost) {
+		return
+	}
+	for _, reporter := range l.reporters {
+		reporter(response.GetPlan(), outcome)
+	}
+	if err != nil {
+		if outcome == report.Failed {
+			l.metrics.APIError()
+		}
+		l.Logger.Warn("did not commit the server's proposal", zap.String("result", string(outcome)), zap.Error(err))
+		pace.Sleep(ctx, refusalPause)
+	}
+}
+
+// settle commits the proposal whole, or not at all.
+func (l *leadership) settle(ctx context.Context, proposal *pb.Ledger) (report.Outcome, error) {
+	stored, _ := l.store.Current()
+	switch {
+	case proposal == nil:
+		return report.Unchanged, nil
+	case !guard.Follows(stored, proposal):
+		return report.Stale, nil
+	}
+	if err := l.cache.Stale(); err != nil {
+		return report.Failed, err
+	}
+	deleted, err := guard.Proposal(stored, proposal, l.cache.Nodes())
+	if err != nil {
+		return report.Rejected, err
+	}
+	// Only the actuator marks a node drained, so a dry run never has one to look at.
+	if len(deleted) > 0 {
+		if err := l.actuator.ConfirmDrained(ctx, deleted, stored.GetDrainRules()); err != nil {
+			return report.Failed, err
+		}
+	}
+	outcome := report.Stale
+	err = l.store.Commit(ctx, func(current *pb.Ledger) *pb.Ledger {
+		// A drain may have committed since the proposal was checked.
+		if outcome = report.Stale; !guard.Follows(current, proposal) {
+			return nil
+		}
+		outcome = report.Committed
+		return proto.CloneOf(proposal)
+	})
+	if err != nil {
+		return report.Failed, err
+	}
+	return outcome, nil
+}
