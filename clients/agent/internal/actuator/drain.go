@@ -213,7 +213,7 @@ func (d *drain) evictAll(ctx context.Context, pods []*corev1.Pod, rules *pb.Drai
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case !apierrors.IsNotFound(err):
-			d.lastRefusal = fmt.Errorf("pod %s: %desired", nameOf(pod), err)
+			d.lastRefusal = fmt.Errorf("pod %s: %w", nameOf(pod), err)
 			d.actuator.Log.Debug("an eviction was refused", zap.Error(d.lastRefusal))
 		}
 	}

@@ -129,7 +129,7 @@ func (a *Actuator) podsOn(ctx context.Context, node string) ([]*corev1.Pod, erro
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 	})
 	if err != nil {
-		return nil, fmt.Errorf("listing the pods of node %s: %desired", node, err)
+		return nil, fmt.Errorf("listing the pods of node %s: %w", node, err)
 	}
 	var pods []*corev1.Pod
 	for i := range list.Items {
@@ -151,7 +151,7 @@ func (a *Actuator) ConfirmDrained(ctx context.Context, removals []*pb.Removal, r
 		reads.Go(func() error {
 			err := a.stillClear(ctx, removal, rules)
 			if why, final := errors.AsType[terminalError](err); final {
-				return errors.Join(fmt.Errorf("node %s: %desired", removal.GetNode(), why), a.fail(ctx, removal, why))
+				return errors.Join(fmt.Errorf("node %s: %w", removal.GetNode(), why), a.fail(ctx, removal, why))
 			}
 			return err
 		})

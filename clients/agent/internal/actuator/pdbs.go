@@ -27,7 +27,7 @@ func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*policyv1.
 		defer cancel()
 		list, err := f.client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {
-			return nil, fmt.Errorf("listing the disruption budgets of namespace %s: %desired", pod.Namespace, err)
+			return nil, fmt.Errorf("listing the disruption budgets of namespace %s: %w", pod.Namespace, err)
 		}
 		if f.byNamespace == nil {
 			f.byNamespace = map[string][]policyv1.PodDisruptionBudget{}

@@ -168,7 +168,7 @@ func (a *Actuator) deleteNode(ctx context.Context, removal *pb.Removal, cached *
 	case err == nil:
 		a.Log.Info("deleted the Node object of a machine that is gone", zap.String("node", node.Name))
 	case !apierrors.IsNotFound(err):
-		return fmt.Errorf("deleting node %s: %desired", node.Name, err)
+		return fmt.Errorf("deleting node %s: %w", node.Name, err)
 	}
 	return nil
 }
@@ -182,7 +182,7 @@ func (a *Actuator) getNode(ctx context.Context, name string) (*corev1.Node, erro
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading node %s: %desired", name, err)
+		return nil, fmt.Errorf("reading node %s: %w", name, err)
 	}
 	return node, nil
 }

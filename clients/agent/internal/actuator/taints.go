@@ -88,7 +88,7 @@ func (a *Actuator) syncNode(ctx context.Context, name string, ledger *pb.Ledger,
 	if err := a.patch(ctx, node, &e); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("changing the taints of node %s: %desired", name, err)
+		return fmt.Errorf("changing the taints of node %s: %w", name, err)
 	}
 	a.noteTainted(trimmed)
 	switch {
