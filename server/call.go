@@ -73,8 +73,8 @@ func (o outcome) refusing(call *pb.Call, stale bool) outcome {
 }
 
 // send makes one attempt at a call.
-func (s *source) send(ctx context.Context, group string, call *pb.Call) outcome {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+func (c *providerClient) send(ctx context.Context, group string, call *pb.Call) outcome {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	ctx, cancel = context.WithDeadline(ctx, call.GetNotAfter().AsTime())
 	defer cancel()
@@ -82,29 +82,29 @@ func (s *source) send(ctx context.Context, group string, call *pb.Call) outcome 
 	var err error
 	switch methodOf(call) {
 	case methodGrow:
-		_, err = s.client.Grow(ctx, &providerpb.GrowRequest{
+		_, err = c.rpc.Grow(ctx, &providerpb.GrowRequest{
 			Group: group, From: call.GetFrom(), To: call.GetTo(), Id: call.GetId(), NotAfter: call.GetNotAfter(),
 		})
 	case methodCancel:
-		_, err = s.client.CancelGrowth(ctx, &providerpb.CancelGrowthRequest{
+		_, err = c.rpc.CancelGrowth(ctx, &providerpb.CancelGrowthRequest{
 			Group: group, From: call.GetFrom(), To: call.GetTo(), Id: call.GetId(), NotAfter: call.GetNotAfter(),
 		})
 	case methodDelete:
-		return s.deleteInstances(ctx, group, call)
+		return c.deleteInstances(ctx, group, call)
 	}
 	return outcomeOf(call, err)
 }
 
-func (s *source) deleteInstances(ctx context.Context, group string, call *pb.Call) outcome {
+func (c *providerClient) deleteInstances(ctx context.Context, group string, call *pb.Call) outcome {
 	request := &providerpb.DeleteInstancesRequest{Group: group, Id: call.GetId(), NotAfter: call.GetNotAfter()}
 	for _, instance := range call.GetInstances() {
 		request.Instances = append(request.Instances, instance.GetName())
 	}
 	// The plugin must refuse this too, but another cluster's machines should not rest on that.
-	if foreign := s.listedOutside(group, request.GetInstances()); foreign != "" {
+	if foreign := c.listedOutside(group, request.GetInstances()); foreign != "" {
 		return outcomeOf(call, status.Errorf(codes.PermissionDenied, "instance %s is not in group %s", foreign, group))
 	}
-	response, err := s.client.DeleteInstances(ctx, request)
+	response, err := c.rpc.DeleteInstances(ctx, request)
 	if err != nil {
 		return outcomeOf(call, err)
 	}
@@ -132,12 +132,12 @@ func (s *source) deleteInstances(ctx context.Context, group string, call *pb.Cal
 }
 
 // listedOutside returns one of the instances that the provider lists in another group, or "".
-func (s *source) listedOutside(group string, instances []string) string {
+func (c *providerClient) listedOutside(group string, instances []string) string {
 	asked := make(map[string]bool, len(instances))
 	for _, name := range instances {
 		asked[name] = true
 	}
-	known, _ := s.lastKnown()
+	known, _ := c.lastKnown()
 	for _, other := range known {
 		if other.GetListing().GetName() == group {
 			continue

@@ -176,7 +176,7 @@ func TestDeleteResults(t *testing.T) {
 	} {
 		cloud := newCloud(group("a", 0))
 		cloud.inject(faults{results: func([]string) results { return tc.results }})
-		from := start(t, cluster("c", cloud.as(t, "p"))).server.tenants["c"].shares[0].source
+		from := start(t, cluster("c", cloud.as(t, "p"))).server.tenants["c"].scopes[0].provider
 		if got := describe(from.send(t.Context(), "a", deletion("a", "x", "y").GetCall())); got != tc.want {
 			t.Errorf("%v is %q, want %q", tc.results, got, tc.want)
 		}
@@ -228,9 +228,9 @@ func TestOnlyOpenCallsAreDispatched(t *testing.T) {
 		tenant := r.server.tenants["c"]
 		expired, refused, undated, novel := growth("expired", 0, 1), growth("refused", 0, 1), growth("undated", 0, 1), growth("novel", 0, 1)
 		expired.Call.NotAfter, refused.Call.Refused, undated.Call.NotAfter, novel.Call.Kind = timestamppb.Now(), true, nil, 9
-		usable := map[string]*source{}
+		usable := map[string]*providerClient{}
 		for _, name := range []string{"expired", "refused", "undated", "novel", "open"} {
-			usable[name] = tenant.shares[0].source
+			usable[name] = tenant.scopes[0].provider
 		}
 
 		d := newDispatcher(tenant, tenant.log)

@@ -43,7 +43,7 @@ type Cluster struct {
 	Providers []Provider
 }
 
-// Provider is a cluster's share of one plugin. Clusters that use the same plugin give it the
+// Provider is a cluster's part of one plugin. Clusters that use the same plugin give it the
 // same Name and Conn.
 type Provider struct {
 	Name string

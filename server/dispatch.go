@@ -21,14 +21,14 @@ const (
 type dispatcher struct {
 	tenant *tenant
 	log    *zap.Logger
-	// errands has the ledger's call for each group.
-	errands  map[string]*errand
+	// pending has the ledger's call for each group.
+	pending  map[string]*pendingCall
 	answers  chan answer
 	attempts sync.WaitGroup
 }
 
-// errand is a call and how far it has come.
-type errand struct {
+// pendingCall is a call of the ledger, and how far sending it has come.
+type pendingCall struct {
 	call    *pb.Call
 	tries   int
 	sending bool
@@ -37,7 +37,7 @@ type errand struct {
 }
 
 type answer struct {
-	errand  *errand
+	pending *pendingCall
 	outcome outcome
 }
 
@@ -45,67 +45,67 @@ func newDispatcher(t *tenant, log *zap.Logger) *dispatcher {
 	return &dispatcher{tenant: t, log: log, answers: make(chan answer)}
 }
 
-// follow takes its errands from a committed ledger, and drops all others.
+// follow takes its calls from a committed ledger, and drops all others.
 func (d *dispatcher) follow(ledger *pb.Ledger) {
-	errands := map[string]*errand{}
+	pending := map[string]*pendingCall{}
 	for _, record := range ledger.GetGroups() {
 		call := record.GetCall()
 		if methodOf(call) == "" || call.GetRefused() {
 			continue
 		}
-		e := d.errands[record.GetName()]
-		if e == nil || e.call.GetId() != call.GetId() {
-			e = &errand{}
+		p := d.pending[record.GetName()]
+		if p == nil || p.call.GetId() != call.GetId() {
+			p = &pendingCall{}
 		}
-		e.call = call
-		errands[record.GetName()] = e
+		p.call = call
+		pending[record.GetName()] = p
 	}
-	d.errands = errands
+	d.pending = pending
 }
 
 // dispatch starts every call that is due and whose group has a provider in usable.
-func (d *dispatcher) dispatch(ctx context.Context, usable map[string]*source) {
+func (d *dispatcher) dispatch(ctx context.Context, usable map[string]*providerClient) {
 	now := time.Now()
-	for group, e := range d.errands {
-		to := usable[group]
-		if to == nil || !e.open(now) || now.Before(e.resend) {
+	for group, p := range d.pending {
+		provider := usable[group]
+		if provider == nil || !p.needsAttempt(now) || now.Before(p.resend) {
 			continue
 		}
-		e.sending = true
-		e.tries++
-		call := e.call
+		p.sending = true
+		p.tries++
+		call := p.call
 		d.attempts.Go(func() {
-			result := to.send(ctx, group, call)
+			result := provider.send(ctx, group, call)
 			if ctx.Err() != nil {
 				return
 			}
-			d.tenant.metrics.observeCall(d.tenant.name, to.name, methodOf(call), result.code, time.Since(now))
-			d.report(to.name, group, call, result)
+			d.tenant.metrics.observeCall(d.tenant.name, provider.name, methodOf(call), result.code, time.Since(now))
+			d.logOutcome(provider.name, group, call, result)
 			select {
-			case d.answers <- answer{e, result}:
+			case d.answers <- answer{p, result}:
 			case <-ctx.Done():
 			}
 		})
 	}
 }
 
-// open reports whether the call still needs an attempt, now or later.
-func (e *errand) open(now time.Time) bool {
-	return !e.sending && !e.last.known && now.Before(e.call.GetNotAfter().AsTime())
+// needsAttempt reports whether the call still needs an attempt, now or later.
+func (p *pendingCall) needsAttempt(now time.Time) bool {
+	return !p.sending && !p.last.known && now.Before(p.call.GetNotAfter().AsTime())
 }
 
 func (a answer) record(now time.Time) {
-	e := a.errand
-	e.sending, e.last = false, a.outcome
-	e.resend = now.Add(doubled(firstResend, e.tries-1, longestResend))
+	p := a.pending
+	p.sending, p.last = false, a.outcome
+	p.resend = now.Add(doubled(firstResend, p.tries-1, longestResend))
 }
 
 // nextResend returns when a call that is not due at now will be, or the zero time.
 func (d *dispatcher) nextResend(now time.Time) time.Time {
 	var next time.Time
-	for _, e := range d.errands {
-		if e.open(now) && e.resend.After(now) {
-			next = earliest(next, e.resend)
+	for _, p := range d.pending {
+		if p.needsAttempt(now) && p.resend.After(now) {
+			next = earliest(next, p.resend)
 		}
 	}
 	return next
@@ -114,13 +114,13 @@ func (d *dispatcher) nextResend(now time.Time) time.Time {
 // addRefusals tells the decision of the refusals that the ledger does not record yet.
 func (d *dispatcher) addRefusals(groups *pb.Groups) {
 	for _, group := range groups.GetGroups() {
-		if e := d.errands[group.GetListing().GetName()]; e != nil {
-			group.Refusal = e.last.refusal
+		if p := d.pending[group.GetListing().GetName()]; p != nil {
+			group.Refusal = p.last.refusal
 		}
 	}
 }
 
-func (d *dispatcher) report(provider, group string, call *pb.Call, result outcome) {
+func (d *dispatcher) logOutcome(provider, group string, call *pb.Call, result outcome) {
 	log := d.log.With(zap.String("provider", provider), zap.String("group", group),
 		zap.String("method", methodOf(call)), zap.String("id", call.GetId()))
 	if methodOf(call) == methodDelete {

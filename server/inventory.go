@@ -16,13 +16,13 @@ import (
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// share is the part of a provider's groups that belongs to one cluster.
-type share struct {
-	source *source
-	groups []pattern
+// providerScope is the part of a provider's groups that belongs to one cluster.
+type providerScope struct {
+	provider *providerClient
+	groups   []pattern
 }
 
-func (s share) owns(group string) bool {
+func (s providerScope) owns(group string) bool {
 	return slices.ContainsFunc(s.groups, func(p pattern) bool { return p.matches(group) })
 }
 
@@ -31,137 +31,137 @@ func (s share) owns(group string) bool {
 type inventory struct {
 	groups *pb.Groups
 	// usable has the provider of each group that is freshly listed and sound. Calls go to no other.
-	usable map[string]*source
+	usable map[string]*providerClient
 	// failures says why providers gave no listing.
 	failures []string
 }
 
 // takeInventory lists the cluster's providers, all at once.
 func (t *tenant) takeInventory(ctx context.Context) (*inventory, error) {
-	listed := make([][]*pb.Group, len(t.shares))
-	failures := make([]error, len(t.shares))
+	listings := make([][]*pb.Group, len(t.scopes))
+	failures := make([]error, len(t.scopes))
 	var all sync.WaitGroup
-	for i, share := range t.shares {
-		all.Go(func() { listed[i], failures[i] = t.list(ctx, share.source) })
+	for i, scope := range t.scopes {
+		all.Go(func() { listings[i], failures[i] = t.list(ctx, scope.provider) })
 	}
 	all.Wait()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 
-	v := &inventory{groups: &pb.Groups{}, usable: map[string]*source{}}
-	var holdings []holding
-	for i, share := range t.shares {
-		groups, failure := listed[i], ""
+	inv := &inventory{groups: &pb.Groups{}, usable: map[string]*providerClient{}}
+	var listed []listedGroup
+	for i, scope := range t.scopes {
+		groups, failure := listings[i], ""
 		if failures[i] != nil {
 			var answered bool
-			groups, answered = share.source.lastKnown()
+			groups, answered = scope.provider.lastKnown()
 			failure = listing.Clip(failures[i].Error())
-			v.failures = append(v.failures, failure)
-			v.groups.Incomplete = v.groups.GetIncomplete() || !answered
+			inv.failures = append(inv.failures, failure)
+			inv.groups.Incomplete = inv.groups.GetIncomplete() || !answered
 		}
 		for _, shared := range groups {
-			if share.owns(shared.GetListing().GetName()) {
+			if scope.owns(shared.GetListing().GetName()) {
 				group := &pb.Group{Listing: shared.GetListing(), Provider: shared.GetProvider(), Unavailable: shared.GetUnavailable()}
 				if failure != "" {
 					group.Unavailable = failure
 				}
-				holdings = append(holdings, holding{group, share.source})
+				listed = append(listed, listedGroup{group, scope.provider})
 			}
 		}
 	}
-	holdings = holdBackSharedNames(holdings)
-	holdBackSharedMachines(holdings)
-	for _, h := range holdings {
-		v.groups.Groups = append(v.groups.Groups, h.group)
-		if h.fresh() {
-			v.usable[h.name()] = h.source
+	listed = holdBackSharedNames(listed)
+	holdBackSharedMachines(listed)
+	for _, g := range listed {
+		inv.groups.Groups = append(inv.groups.Groups, g.group)
+		if g.fresh() {
+			inv.usable[g.name()] = g.provider
 		}
 	}
-	return v, nil
+	return inv, nil
 }
 
 // list returns a listing that begins after it is called.
-func (t *tenant) list(ctx context.Context, from *source) (groups []*pb.Group, err error) {
+func (t *tenant) list(ctx context.Context, provider *providerClient) (groups []*pb.Group, err error) {
 	began := time.Now()
-	f, patience := from.ask()
+	call, patience := provider.requestListing()
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-f.done:
-		groups, err = f.groups, f.err
+	case <-call.done:
+		groups, err = call.groups, call.err
 	case <-time.After(patience):
-		from.giveUp(f)
-		err = fmt.Errorf("provider %s: ListGroups: no answer in time: %w", from.name, context.DeadlineExceeded)
+		provider.giveUp(call)
+		err = fmt.Errorf("provider %s: ListGroups: no answer in time: %w", provider.name, context.DeadlineExceeded)
 	}
 	code := status.Code(err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		code = status.FromContextError(err).Code()
 	}
-	t.metrics.observeCall(t.name, from.name, methodList, code.String(), time.Since(began))
+	t.metrics.observeCall(t.name, provider.name, methodList, code.String(), time.Since(began))
 	return groups, err
 }
 
-// holding is a group with the provider that listed it.
-type holding struct {
-	group  *pb.Group
-	source *source
+// listedGroup is a group with the provider that listed it.
+type listedGroup struct {
+	group    *pb.Group
+	provider *providerClient
 }
 
-func (h holding) name() string { return h.group.GetListing().GetName() }
-func (h holding) fresh() bool  { return h.group.GetUnavailable() == "" }
+func (g listedGroup) name() string { return g.group.GetListing().GetName() }
+func (g listedGroup) fresh() bool  { return g.group.GetUnavailable() == "" }
 
-// disown holds a group back and drops its listing, which cannot be true together with another.
-func (h holding) disown(reason string) {
-	h.group.Listing = &providerpb.Group{Name: h.name()}
-	h.group.Unavailable = listing.Clip(reason)
+// dropListing holds back a group whose listing cannot be true together with another.
+func (g listedGroup) dropListing(reason string) {
+	g.group.Listing = &providerpb.Group{Name: g.name()}
+	g.group.Unavailable = listing.Clip(reason)
 }
 
 // holdBackSharedNames sorts the groups, and leaves one, held back, of each name that two
 // providers claim.
-func holdBackSharedNames(holdings []holding) []holding {
-	slices.SortStableFunc(holdings, func(a, b holding) int { return strings.Compare(a.name(), b.name()) })
-	var unique []holding
-	for _, h := range holdings {
-		if last := len(unique) - 1; last >= 0 && unique[last].name() == h.name() {
-			unique[last].disown(fmt.Sprintf("providers %s and %s both list this group", unique[last].source.name, h.source.name))
+func holdBackSharedNames(listed []listedGroup) []listedGroup {
+	slices.SortStableFunc(listed, func(a, b listedGroup) int { return strings.Compare(a.name(), b.name()) })
+	var unique []listedGroup
+	for _, g := range listed {
+		if last := len(unique) - 1; last >= 0 && unique[last].name() == g.name() {
+			unique[last].dropListing(fmt.Sprintf("providers %s and %s both list this group", unique[last].provider.name, g.provider.name))
 			continue
 		}
-		unique = append(unique, h)
+		unique = append(unique, g)
 	}
 	return unique
 }
 
 // holdBackSharedMachines leaves no machine in two groups. A fresh listing wins over an old one;
 // between two fresh ones there is no telling, so both are held back.
-func holdBackSharedMachines(holdings []holding) {
-	if !slices.ContainsFunc(holdings, func(h holding) bool { return !h.fresh() || h.source != holdings[0].source }) {
+func holdBackSharedMachines(listed []listedGroup) {
+	if !slices.ContainsFunc(listed, func(g listedGroup) bool { return !g.fresh() || g.provider != listed[0].provider }) {
 		return // One listing, which has been checked against itself.
 	}
-	owners := map[string]holding{}
-	reasons := map[holding]string{}
+	owners := map[string]listedGroup{}
+	reasons := map[listedGroup]string{}
 	for _, fresh := range []bool{true, false} {
-		for _, h := range holdings {
-			if h.fresh() != fresh {
+		for _, g := range listed {
+			if g.fresh() != fresh {
 				continue
 			}
-			for _, instance := range h.group.GetListing().GetInstances() {
+			for _, instance := range g.group.GetListing().GetInstances() {
 				id := instance.GetProviderId()
 				owner, taken := owners[id]
 				switch {
 				case id == "":
 				case !taken:
-					owners[id] = h
+					owners[id] = g
 				case fresh:
-					reasons[h] = fmt.Sprintf("providers %s and %s both list the machine %s", owner.source.name, h.source.name, id)
-					reasons[owner] = reasons[h]
+					reasons[g] = fmt.Sprintf("providers %s and %s both list the machine %s", owner.provider.name, g.provider.name, id)
+					reasons[owner] = reasons[g]
 				default:
-					reasons[h] = h.group.GetUnavailable()
+					reasons[g] = g.group.GetUnavailable()
 				}
 			}
 		}
 	}
-	for h, reason := range reasons {
-		h.disown(reason)
+	for g, reason := range reasons {
+		g.dropListing(reason)
 	}
 }

@@ -2,8 +2,6 @@ package server
 
 import (
 	"time"
-
-	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 const (
@@ -85,34 +83,4 @@ func latest(a, b time.Time) time.Time {
 
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
 	return min(first<<min(times, 20), limit)
-}
-
-// demand remembers which pods are unschedulable, to tell the changes that are worth a round.
-type demand map[podName]string
-
-type podName struct{ namespace, name string }
-
-// observe reports whether a delta has a newly unschedulable pod, and whether it shows a growth
-// making progress: a ready node, or a binding of a pod that waited.
-func (d demand) observe(delta *pb.Delta) (newDemand, progress bool) {
-	for _, key := range delta.GetRemovals() {
-		if key.GetKind() == pb.Kind_KIND_POD {
-			delete(d, podName{key.GetNamespace(), key.GetName()})
-		}
-	}
-	for _, pod := range delta.GetPods() {
-		name := podName{pod.GetNamespace(), pod.GetName()}
-		uid, waited := d[name]
-		if pod.GetUnschedulable() && pod.GetNodeName() == "" && pod.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
-			newDemand = newDemand || !waited || uid != pod.GetUid()
-			d[name] = pod.GetUid()
-		} else if waited {
-			progress = progress || pod.GetNodeName() != ""
-			delete(d, name)
-		}
-	}
-	for _, node := range delta.GetNodes() {
-		progress = progress || node.GetReady()
-	}
-	return newDemand, progress
 }

@@ -85,11 +85,11 @@ func (s *session) schedule(began time.Time, plan *pb.Plan, deciding time.Duratio
 		s.pace.ask(at)
 	}
 	if !providerFailed {
-		s.unlisted = 0
+		s.failedListings = 0
 		return
 	}
-	s.pace.ask(now.Add(doubled(firstRetry, s.unlisted, s.settings.ScanInterval)))
-	s.unlisted++
+	s.pace.ask(now.Add(doubled(firstRetry, s.failedListings, s.settings.ScanInterval)))
+	s.failedListings++
 }
 
 // logRound logs each warning when it first appears.

@@ -44,7 +44,7 @@ type Server struct {
 type tenant struct {
 	name           string
 	settings       settings.Settings
-	shares         []share
+	scopes         []providerScope
 	streams, plans slots
 	log            *zap.Logger
 	metrics        *metrics
@@ -81,7 +81,7 @@ func New(config Config) (*Server, error) {
 		metrics:    metrics,
 	}
 	s.life, s.end = context.WithCancel(context.Background())
-	sources := map[string]*source{}
+	clients := map[string]*providerClient{}
 	for _, cluster := range config.Clusters {
 		t := &tenant{
 			name:     cluster.Name,
@@ -92,13 +92,13 @@ func New(config Config) (*Server, error) {
 			metrics:  metrics,
 		}
 		for _, provider := range cluster.Providers {
-			from := sources[provider.Name]
-			if from == nil {
-				from = newSource(provider, cmp.Or(config.ProviderTimeout, DefaultProviderTimeout), log)
-				sources[provider.Name] = from
-				s.running.Go(func() { from.run(s.life) })
+			client := clients[provider.Name]
+			if client == nil {
+				client = newProviderClient(provider, cmp.Or(config.ProviderTimeout, DefaultProviderTimeout), log)
+				clients[provider.Name] = client
+				s.running.Go(func() { client.run(s.life) })
 			}
-			t.shares = append(t.shares, share{source: from, groups: provider.patterns()})
+			t.scopes = append(t.scopes, providerScope{provider: client, groups: provider.patterns()})
 		}
 		metrics.declare(t)
 		s.tenants[t.name] = t

@@ -23,7 +23,7 @@ const maxLedgerBytes = 4 << 20
 //   - A round takes nothing in, so its listings are newer than its cluster, its ledger and the
 //     answers that it knows of.
 //   - A call is sent only from a committed ledger, and only once a round has ended in that very
-//     ledger. So each attempt follows a listing that did not settle the call.
+//     ledger. So each attempt follows a listing that did not show the call's effect.
 type session struct {
 	tenant   *tenant
 	settings settings.Settings
@@ -31,10 +31,10 @@ type session struct {
 	send     func(*pb.SyncResponse) error
 	log      *zap.Logger
 
-	mirror *mirror
-	demand demand
-	pace   pace
-	calls  *dispatcher
+	mirror        *mirror
+	unschedulable unschedulablePods
+	pace          pace
+	calls         *dispatcher
 
 	ledger    *pb.Ledger
 	hasLedger bool
@@ -45,18 +45,18 @@ type session struct {
 	waitingSince time.Time
 
 	// These are from the last round.
-	usable   map[string]*source
+	usable   map[string]*providerClient
 	growing  bool
 	warnings map[string]bool
 
 	// These count rounds in a row.
-	rejected, unlisted int
+	rejected, failedListings int
 }
 
 func newSession(t *tenant, m *mirror, dryRun bool, send func(*pb.SyncResponse) error, log *zap.Logger) *session {
 	s := &session{
 		tenant: t, settings: t.settings, dryRun: dryRun, send: send, log: log,
-		mirror: m, demand: demand{}, calls: newDispatcher(t, log), waitingSince: time.Now(),
+		mirror: m, unschedulable: unschedulablePods{}, calls: newDispatcher(t, log), waitingSince: time.Now(),
 	}
 	if dryRun {
 		s.settings = forceDryRun(s.settings)
@@ -131,24 +131,24 @@ func (s *session) handle(ctx context.Context, request *pb.SyncRequest) error {
 		return malformed("a second hello came")
 	case *pb.SyncRequest_SnapshotChunk:
 		s.waitingSince = time.Now()
-		s.demand.observe(m.SnapshotChunk)
+		s.unschedulable.observe(m.SnapshotChunk)
 		return s.mirror.addChunk(m.SnapshotChunk)
 	case *pb.SyncRequest_SnapshotEnd:
 		s.waitingSince = time.Now()
 		return s.mirror.endSnapshot(m.SnapshotEnd)
 	case *pb.SyncRequest_Delta:
-		if newDemand, progress := s.demand.observe(m.Delta.GetDelta()); newDemand || progress && s.growing {
+		if newDemand, progress := s.unschedulable.observe(m.Delta.GetDelta()); newDemand || progress && s.growing {
 			s.pace.batch(time.Now())
 		}
 		return s.mirror.addDelta(m.Delta)
 	case *pb.SyncRequest_Committed:
-		return s.adopt(ctx, m.Committed)
+		return s.takeCommitted(ctx, m.Committed)
 	}
 	return malformed("a message is empty, or of a kind that this server does not know")
 }
 
-// adopt takes in the ledger as the agent has stored it.
-func (s *session) adopt(ctx context.Context, committed *pb.Committed) error {
+// takeCommitted takes in the ledger as the agent has stored it.
+func (s *session) takeCommitted(ctx context.Context, committed *pb.Committed) error {
 	if err := s.checkCommitted(committed); err != nil {
 		return err
 	}

@@ -1,0 +1,33 @@
+package server
+
+import pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+
+// unschedulablePods remembers which pods are unschedulable, to tell the changes that are worth a round.
+type unschedulablePods map[podName]string
+
+type podName struct{ namespace, name string }
+
+// observe reports whether a delta has a newly unschedulable pod, and whether it shows a growth
+// making progress: a ready node, or a binding of a pod that waited.
+func (u unschedulablePods) observe(delta *pb.Delta) (newDemand, progress bool) {
+	for _, key := range delta.GetRemovals() {
+		if key.GetKind() == pb.Kind_KIND_POD {
+			delete(u, podName{key.GetNamespace(), key.GetName()})
+		}
+	}
+	for _, pod := range delta.GetPods() {
+		name := podName{pod.GetNamespace(), pod.GetName()}
+		uid, waited := u[name]
+		if pod.GetUnschedulable() && pod.GetNodeName() == "" && pod.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
+			newDemand = newDemand || !waited || uid != pod.GetUid()
+			u[name] = pod.GetUid()
+		} else if waited {
+			progress = progress || pod.GetNodeName() != ""
+			delete(u, name)
+		}
+	}
+	for _, node := range delta.GetNodes() {
+		progress = progress || node.GetReady()
+	}
+	return newDemand, progress
+}
