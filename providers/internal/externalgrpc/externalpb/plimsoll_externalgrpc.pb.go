@@ -1515,7 +1515,7 @@ const file_plimsoll_externalgrpc_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x01\x12\x12\n" +
 	"\x0eSTATE_CREATING\x10\x02\x12\x12\n" +
-	"\x0eSTATE_DELETING\x10\x03B@Z>github.com/plimsoll-dev/plimsoll/providers/internal/externalpbb\x06proto3"
+	"\x0eSTATE_DELETING\x10\x03BMZKgithub.com/plimsoll-dev/plimsoll/providers/internal/externalgrpc/externalpbb\x06proto3"
 
 var (
 	file_plimsoll_externalgrpc_proto_rawDescOnce sync.Once
