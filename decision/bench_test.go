@@ -34,7 +34,7 @@ func generated(t testing.TB, name string, scale float64) (*pb.Delta, *pb.Groups,
 	set := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	flags := config.AddFlags(set)
 	must(t, set.Parse(w.Args))
-	s, _, err := flags.Load()
+	s, _, err := flags.Load(decision.Check)
 	must(t, err)
 	return delta, groups, s
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/serverconfig"
+	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
@@ -90,8 +91,8 @@ func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
 	}
 	for _, entry := range file.Clusters {
 		cluster := server.Cluster{Name: entry.Name, Settings: entry.Settings}
-		for _, share := range entry.Providers {
-			cluster.Providers = append(cluster.Providers, server.Provider{Name: share.Name, Conn: conns[share.Name], Groups: share.Groups})
+		for _, scope := range entry.Providers {
+			cluster.Providers = append(cluster.Providers, server.Provider{Name: scope.Name, Conn: conns[scope.Name], Groups: scope.Groups})
 		}
 		c.config.Clusters = append(c.config.Clusters, cluster)
 	}
@@ -100,7 +101,7 @@ func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
 
 func (c *serverCommand) readClusters() (*serverconfig.File, error) {
 	// The server logs the warnings itself, for each cluster's final settings.
-	base, _, err := c.decision.Load()
+	base, _, err := c.decision.Load(decision.Check)
 	if err != nil {
 		return nil, err
 	}

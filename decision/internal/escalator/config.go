@@ -9,9 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/plimsoll-dev/plimsoll/decision/internal/yamldoc"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 )
 
 // Config is Escalator's node_groups file.
@@ -48,22 +46,17 @@ func Parse(text string) (*Config, error) {
 	if text == "" {
 		return config, nil
 	}
-	var file struct {
-		Groups []map[string]yaml.Node `yaml:"node_groups"`
-		Others map[string]yaml.Node   `yaml:",inline"`
-	}
-	if err := yamldoc.Decode(text, "node_groups must be a list of groups, each with its keys once", &file); err != nil {
+	root, err := yamltree.Parse([]byte(text))
+	if err != nil {
 		return nil, err
 	}
-	if len(file.Groups) == 0 {
-		return nil, errors.New("it has no node_groups; give Escalator's file itself, not the ConfigMap that holds it")
-	}
-	for _, key := range slices.Sorted(maps.Keys(file.Others)) {
-		config.Warnings = append(config.Warnings, fmt.Sprintf("the key %s is not supported, and is ignored", key))
+	file, others := root.SkippingNulls().Split("node_groups")
+	for _, other := range others {
+		config.Warnings = append(config.Warnings, fmt.Sprintf("the key %s is not supported, and is ignored", other.Key))
 	}
 	var faults []error
-	for i, fields := range file.Groups {
-		e := &entry{fields: fields, place: fmt.Sprintf("node_groups[%d]", i)}
+	for i, group := range file["node_groups"].Items() {
+		e := newEntry(group, fmt.Sprintf("node_groups[%d]", i))
 		o := e.read()
 		if len(e.faults) == 0 {
 			e.check(o, config.groups)
@@ -71,7 +64,12 @@ func Parse(text string) (*Config, error) {
 		config.groups = append(config.groups, o)
 		config.Warnings, faults = append(config.Warnings, e.warnings...), append(faults, e.faults...)
 	}
-	if len(faults) > 0 {
+	switch {
+	case root.Err() != nil:
+		return nil, root.Err()
+	case len(config.groups) == 0:
+		return nil, errors.New("it has no node_groups; give Escalator's file itself, not the ConfigMap that holds it")
+	case len(faults) > 0:
 		return nil, errors.Join(faults...)
 	}
 	return config, nil
@@ -80,10 +78,18 @@ func Parse(text string) (*Config, error) {
 // entry reads one group, and gathers all that is wrong with it.
 type entry struct {
 	// fields are the keys that have not been read yet.
-	fields   map[string]yaml.Node
+	fields   map[string]yamltree.Value
 	place    string
 	faults   []error
 	warnings []string
+}
+
+func newEntry(group yamltree.Value, place string) *entry {
+	e := &entry{fields: map[string]yamltree.Value{}, place: place}
+	for _, field := range group.Entries() {
+		e.fields[field.Key] = field.Value
+	}
+	return e
 }
 
 const required, optional = true, false
@@ -101,11 +107,11 @@ func (e *entry) read() *options {
 	o.upper = e.count("taint_upper_capacity_threshold_percent", required)
 	o.lower = e.count("taint_lower_capacity_threshold_percent", required)
 	o.slowRate, o.fastRate = e.count("slow_node_removal_rate", optional), e.count("fast_node_removal_rate", optional)
-	o.soft, o.hard = e.length("soft_delete_grace_period", required), e.length("hard_delete_grace_period", required)
-	o.coolDown = e.length("scale_up_cool_down_period", required)
+	o.soft, o.hard = e.duration("soft_delete_grace_period", required), e.duration("hard_delete_grace_period", required)
+	o.coolDown = e.duration("scale_up_cool_down_period", required)
 	o.effect = cmp.Or(e.text("taint_effect", optional), "NoSchedule")
 	o.includeTainted, o.excludeTaintedPods = e.flag("include_tainted_in_capacity"), e.flag("exclude_tainted_node_pods")
-	o.maxAge, o.unhealthyAfter = e.length("max_node_age", optional), e.length("unhealthy_node_grace_period", optional)
+	o.maxAge, o.unhealthyAfter = e.duration("max_node_age", optional), e.duration("unhealthy_node_grace_period", optional)
 	o.newestPercent = e.count("health_check_newest_nodes_percent", o.unhealthyAfter > 0)
 	o.maxUnhealthyPercent = e.count("max_unhealthy_nodes_percent", optional)
 	e.flag("scale_on_starve") // Fit is always checked, so it changes nothing.
@@ -154,18 +160,15 @@ func (e *entry) warn(format string, args ...any) {
 
 // text takes a key's value as it was typed, so that the label value 1.10 is not read as 1.1.
 func (e *entry) text(key string, needed bool) string {
-	node := new(e.fields[key])
+	value := e.fields[key]
 	delete(e.fields, key)
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
 	switch {
-	case node.Kind == yaml.MappingNode, node.Kind == yaml.SequenceNode:
+	case value.Present() && !value.IsScalar():
 		e.unless(false, "%s must be a single value", key)
-	case node.ShortTag() == "!!null", node.Value == "":
+	case !value.Present(), value.Text() == "":
 		e.unless(!needed, "%s is required", key)
 	default:
-		return node.Value
+		return value.Text()
 	}
 	return ""
 }
@@ -177,14 +180,15 @@ func (e *entry) count(key string, needed bool) int {
 	return int(n)
 }
 
-func (e *entry) flag(key string) (set bool) {
+func (e *entry) flag(key string) bool {
 	text := e.text(key, optional)
-	e.unless((&yaml.Node{Kind: yaml.ScalarNode, Value: text}).Decode(&set) == nil, "%s is %.40q, and must be true or false", key, text)
+	set, ok := yamltree.ParseBool(text)
+	e.unless(ok, "%s is %.40q, and must be true or false", key, text)
 	return set
 }
 
-// length allows zero only for an optional key, which that switches off.
-func (e *entry) length(key string, needed bool) time.Duration {
+// duration allows zero only for an optional key, which that switches off.
+func (e *entry) duration(key string, needed bool) time.Duration {
 	text := e.text(key, needed)
 	if text == "" {
 		return 0

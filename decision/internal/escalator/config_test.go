@@ -42,9 +42,9 @@ func changed(from, to string) string { return strings.Replace(oneGroup, from, to
 var faulty = map[string]string{
 	"not valid YAML":                                "node_groups: [",
 	"no node_groups":                                "kind: ConfigMap",
-	"must be a list of groups":                      "node_groups: {name: shared}",
-	"each with its keys once":                       oneGroup + "  name: again",
-	"second YAML document":                          oneGroup + "---\n" + oneGroup,
+	"line 1: node_groups: must be a list":           "node_groups: {name: shared}",
+	"node_groups[0].name: appears twice":            oneGroup + "  name: again",
+	"a second document":                             oneGroup + "---\n" + oneGroup,
 	"name is given twice":                           oneGroup + strings.TrimPrefix(oneGroup, "node_groups:\n"),
 	"group shared: label_key is required":           changed("label_key: version", "label_key:"),
 	`threshold_percent is "70%"`:                    changed("70", "70%"),

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/files/options"
 )
 
 func load(args ...string) (settings.Settings, error) {
@@ -21,7 +22,7 @@ func load(args ...string) (settings.Settings, error) {
 	if err := set.Parse(args); err != nil {
 		return settings.Settings{}, err
 	}
-	s, _, err := flags.Load()
+	s, _, err := flags.Load(func(s settings.Settings) ([]string, error) { return nil, options.Check(s) })
 	return s, err
 }
 
@@ -88,7 +89,7 @@ func TestBadFlags(t *testing.T) {
 		"--expendable-pods-priority-cutoff=3000000000": "in range",
 		"--escalator-config=" + empty:                  "empty.yaml: the file is empty",
 		"--config=absent.yaml":                         "absent.yaml",
-		"--expander=cheapest":                          "cheapest",
+		"--scale-up-waves=0":                           "scale-up-waves is 0, and must be at least 1",
 	} {
 		if _, err := load(arg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", arg, err, want)
@@ -100,15 +101,16 @@ var badDocuments = map[string]string{
 	"scan-interval: 1s\nmax-nodes: 3":         "line 2: max-nodes: unknown key",
 	"maxNodesTotal: 3":                        "it is spelt max-nodes-total",
 	"nodeGroups: {}":                          "it is spelt node-groups",
-	"max-nodes-total: 3\nmax-nodes-total: 4":  "line 2: mapping key \"max-nodes-total\" already defined",
+	"max-nodes-total: 3\nmax-nodes-total: 4":  "line 2: max-nodes-total: appears twice",
 	"max-nodes-total:":                        "has no value",
 	"max-nodes-total: [3]":                    "takes one plain value",
 	"max-nodes-total: 1.5":                    "not a whole number",
-	"expander: {a: b}":                        "takes a list",
-	"- dry-run":                               "expected keys and values",
+	"expander: {a: b}":                        "expander: must be a list",
+	"- dry-run":                               "must be a mapping of keys to values",
 	"dry-run: true\n---\ndry-run: false":      "a second document",
 	"dry-run: 'true":                          "not valid YAML",
 	"escalator-config: policy.yaml":           "keys that name files are refused",
+	"escalator-config-text:":                  "has no value",
 	"node-groups:\n  a:\n    expander: price": "line 3: node-groups.a.expander: cannot be set for one group",
 	"node-groups:\n  a:\n    dry-run: maybe":  `line 3: node-groups.a.dry-run: "maybe" is not true or false`,
 }

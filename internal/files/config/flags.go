@@ -1,3 +1,5 @@
+// Package config turns flags and YAML files into [settings.Settings], and back. A key of a file
+// is the name of a flag.
 package config
 
 import (
@@ -6,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/files/options"
 	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
 )
 
@@ -29,34 +31,40 @@ func AddFlags(to *pflag.FlagSet) *Flags {
 	set.SortFlags = false
 	set.StringVar(&f.configFile, "config", "", "YAML `FILE` whose keys are these flags; a flag wins over its key")
 	scratch := settings.Default()
-	for _, o := range options(&scratch) {
-		flag := set.VarPF(&flagValue{o, f.given}, o.name, "", o.usage)
-		if o.value.typeName() == boolean.name {
+	for _, o := range options.All(&scratch) {
+		flag := set.VarPF(&flagValue{o, f.given}, o.Name, "", o.Usage)
+		if o.Value.TypeName() == "bool" {
 			flag.NoOptDefVal = "true"
 		}
 	}
-	for _, o := range fileOptions(&scratch) {
-		f.files[o.name] = set.String(o.name, "", o.usage)
+	for _, o := range options.Files(&scratch) {
+		f.files[o.Name] = set.String(o.Name, "", o.Usage)
 	}
-	set.AddFlag(&pflag.Flag{Name: "ignore-taint", Usage: "the old name of --startup-taint", Value: set.Lookup("startup-taint").Value, Hidden: true})
+	set.AddFlag(&pflag.Flag{
+		Name: "ignore-taint", Usage: "the old name of --startup-taint", Value: set.Lookup("startup-taint").Value, Hidden: true,
+	})
 	set.VisitAll(func(flag *pflag.Flag) { flag.Annotations = map[string][]string{Annotation: nil} })
 	to.AddFlagSet(set)
 	return f
 }
 
+// Check is decision.Check, which this package lies below. Loading asks for it so that no caller
+// can forget to check.
+type Check func(settings.Settings) (warnings []string, err error)
+
 // Load returns the defaults, overridden by the --config file and then by the flags, with
 // warnings for the operator. Call it once the command line is parsed.
-func (f *Flags) Load() (settings.Settings, []string, error) {
-	return f.LoadOver(settings.Default())
+func (f *Flags) Load(check Check) (settings.Settings, []string, error) {
+	return f.LoadOver(settings.Default(), check)
 }
 
 // LoadOver is [Flags.Load] with base in place of the defaults.
-func (f *Flags) LoadOver(base settings.Settings) (settings.Settings, []string, error) {
+func (f *Flags) LoadOver(base settings.Settings, check Check) (settings.Settings, []string, error) {
 	s, err := f.override(base)
 	if err != nil {
 		return settings.Settings{}, nil, err
 	}
-	warnings, err := decision.Check(s)
+	warnings, err := check(s)
 	if err != nil {
 		return settings.Settings{}, nil, err
 	}
@@ -65,21 +73,23 @@ func (f *Flags) LoadOver(base settings.Settings) (settings.Settings, []string, e
 
 func (f *Flags) override(s settings.Settings) (_ settings.Settings, err error) {
 	if f.configFile != "" {
-		if s, err = ApplyFile(s, f.configFile); err != nil {
+		s, err = ApplyFile(s, f.configFile)
+		if err != nil {
 			return s, err
 		}
 	}
-	for _, o := range options(&s) {
-		if texts, ok := f.given[o.name]; ok {
-			if err := o.value.set(texts); err != nil {
-				return s, fmt.Errorf("--%s: %w", o.name, err)
+	for _, o := range options.All(&s) {
+		if texts, ok := f.given[o.Name]; ok {
+			if err := o.Value.Set(texts); err != nil {
+				return s, fmt.Errorf("--%s: %w", o.Name, err)
 			}
 		}
 	}
-	for _, o := range fileOptions(&s) {
-		if path := *f.files[o.name]; path != "" {
-			if *o.text, err = readPolicy(path); err != nil {
-				return s, fmt.Errorf("--%s: %w", o.name, err)
+	for _, o := range options.Files(&s) {
+		if path := *f.files[o.Name]; path != "" {
+			*o.Text, err = readPolicy(path)
+			if err != nil {
+				return s, fmt.Errorf("--%s: %w", o.Name, err)
 			}
 		}
 	}
@@ -97,24 +107,24 @@ func readPolicy(path string) (string, error) {
 
 // flagValue checks a flag as it is parsed, and keeps its text to be applied after the file.
 type flagValue struct {
-	option
+	options.Option
 	given map[string][]string
 }
 
 func (v *flagValue) Set(text string) error {
 	texts := []string{text}
 	// A chain is one value, so a second --expander replaces the first, as in Cluster Autoscaler.
-	if isList(v.value) && v.name != "expander" {
-		texts = append(v.given[v.name], text)
+	if v.Value.IsList() && v.Name != "expander" {
+		texts = append(v.given[v.Name], text)
 	}
-	v.given[v.name] = texts
-	return v.value.set(texts)
+	v.given[v.Name] = texts
+	return v.Value.Set(texts)
 }
 
 func (v *flagValue) String() string {
-	items, ok := v.value.get().([]any)
+	items, ok := v.Value.Get().([]any)
 	if !ok {
-		return fmt.Sprint(v.value.get())
+		return fmt.Sprint(v.Value.Get())
 	}
 	texts := make([]string, len(items))
 	for i, item := range items {
@@ -123,4 +133,4 @@ func (v *flagValue) String() string {
 	return strings.Join(texts, ",")
 }
 
-func (v *flagValue) Type() string { return v.value.typeName() }
+func (v *flagValue) Type() string { return v.Value.TypeName() }

@@ -6,19 +6,20 @@ import (
 	"unicode/utf8"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/files/options"
 )
 
 // Marshal returns a JSON document that [Apply] turns back into s, whatever the defaults are by
 // then. It names no files.
 func Marshal(s settings.Settings) ([]byte, error) {
-	document := valuesOf(options(&s))
-	for _, o := range fileOptions(&s) {
-		document[o.name+inlineSuffix] = *o.text
+	document := valuesOf(options.All(&s))
+	for _, o := range options.Files(&s) {
+		document[o.Name+inlineSuffix] = *o.Text
 	}
 	if len(s.NodeGroups) > 0 {
 		groups := map[string]any{}
 		for name, group := range s.NodeGroups {
-			groups[name] = valuesOf(groupOptions(&group))
+			groups[name] = valuesOf(options.OfGroup(&group))
 		}
 		document[groupsKey] = groups
 	}
@@ -29,11 +30,11 @@ func Marshal(s settings.Settings) ([]byte, error) {
 	return escapeForYAML(text), nil
 }
 
-func valuesOf(among []option) map[string]any {
+func valuesOf(among []options.Option) map[string]any {
 	values := map[string]any{}
 	for _, o := range among {
-		if v := o.value.get(); v != nil {
-			values[o.name] = v
+		if v := o.Value.Get(); v != nil {
+			values[o.Name] = v
 		}
 	}
 	return values

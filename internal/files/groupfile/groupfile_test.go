@@ -129,7 +129,7 @@ func TestFaultsNameFileGroupAndField(t *testing.T) {
 		{"spot: true", "spot: a b", `template.labels.spot: "a b" is not a label value`},
 		{"spot: true", "a/b/c: d", `"a/b/c" is not a Kubernetes key`},
 		{"spot: true", "pool: other", `template.labels.pool: is "other", but the group's members have "gpu"`},
-		{"{pool: gpu}", "&s {<<: *s}", `nodeSelector: has more than 100 merge keys`},
+		{"{pool: gpu}", "&s {<<: *s}", `nodeSelector: is in a cycle of aliases`},
 		{"gpuLabel", "gpulabel", `line 1: gpulabel: unknown key`},
 		{sample, sample + "---\n" + sample, "a second document"},
 		{sample, "# nothing\n", "is empty"},

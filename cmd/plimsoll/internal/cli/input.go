@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/live"
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/snapshot"
+	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
@@ -89,7 +90,8 @@ func (s *source) load(cmd *cobra.Command) (*input, error) {
 		in.Now = now
 	}
 	var warnings []string
-	if in.Settings, warnings, err = s.settings.LoadOver(in.Settings); err != nil {
+	in.Settings, warnings, err = s.settings.LoadOver(in.Settings, decision.Check)
+	if err != nil {
 		return nil, err
 	}
 	in.warnings = append(in.warnings, warnings...)

@@ -20,6 +20,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/simulate/replay"
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/simulate/report"
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/simulate/trace"
+	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
@@ -109,7 +110,7 @@ func (o *simulateOptions) run(cmd *cobra.Command, tracePath string) error {
 }
 
 func (o *simulateOptions) variants(cmd *cobra.Command) ([]replay.Variant, error) {
-	base, warnings, err := o.decision.Load()
+	base, warnings, err := o.decision.Load(decision.Check)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +150,7 @@ func overrideSettings(s settings.Settings, text string) (_ settings.Settings, wa
 			return s, nil, err
 		}
 	}
-	return overrides.LoadOver(s)
+	return overrides.LoadOver(s, decision.Check)
 }
 
 func (o *simulateOptions) scenario(cmd *cobra.Command, tracePath string) (s replay.Scenario, err error) {

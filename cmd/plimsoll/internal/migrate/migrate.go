@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
+	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 )
 
@@ -104,7 +105,7 @@ func (m *migration) takeSettings() (rest []argument, err error) {
 			given[name] = true
 		}
 	}
-	s, _, err := flags.Load()
+	s, _, err := flags.Load(decision.Check)
 	if err != nil {
 		return nil, err
 	}

@@ -3,20 +3,17 @@
 package serverconfig
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 )
 
@@ -37,11 +34,11 @@ type Provider struct {
 type Cluster struct {
 	Name      string
 	Settings  settings.Settings
-	Providers []Share
+	Providers []ProviderScope
 }
 
-// Share is a cluster's groups at one provider. With no Groups, all are.
-type Share struct {
+// ProviderScope is a cluster's groups at one provider. With no Groups, all are.
+type ProviderScope struct {
 	Name   string
 	Groups []string
 }
@@ -50,33 +47,6 @@ type Share struct {
 type Defaults struct {
 	Settings settings.Settings
 	Security transport.Security
-}
-
-type document struct {
-	Providers []providerEntry `yaml:"providers"`
-	Clusters  []clusterEntry  `yaml:"clusters"`
-}
-
-type providerEntry struct {
-	Name           string `yaml:"name"`
-	Address        string `yaml:"address"`
-	CertFile       string `yaml:"tls-cert-file"`
-	KeyFile        string `yaml:"tls-key-file"`
-	CAFile         string `yaml:"tls-ca-file"`
-	ServerName     string `yaml:"tls-server-name"`
-	AllowPlaintext bool   `yaml:"allow-plaintext"`
-}
-
-type clusterEntry struct {
-	Name      string       `yaml:"name"`
-	Providers []shareEntry `yaml:"providers"`
-	Settings  yaml.Node    `yaml:"settings"`
-}
-
-type shareEntry struct {
-	Name string `yaml:"name"`
-	// A node tells an empty list, which is a slip, from no list, which means every group.
-	Groups yaml.Node `yaml:"groups"`
 }
 
 // Read reads the file at path. Paths in it start from its own folder.
@@ -104,7 +74,7 @@ func Single(cluster string, providers []string, defaults Defaults) (*File, error
 		if err := file.add(Provider{Name: name, Address: address, Security: defaults.Security}); err != nil {
 			return nil, err
 		}
-		file.Clusters[0].Providers = append(file.Clusters[0].Providers, Share{Name: name})
+		file.Clusters[0].Providers = append(file.Clusters[0].Providers, ProviderScope{Name: name})
 	}
 	return file, nil
 }
@@ -127,110 +97,80 @@ func (f *File) add(provider Provider) error {
 }
 
 func parse(text []byte, folder string, defaults Defaults) (*File, error) {
-	doc, err := decode(text)
+	root, err := yamltree.Parse(text)
 	if err != nil {
 		return nil, err
 	}
-	if len(doc.Clusters) == 0 {
-		return nil, errors.New("there is no clusters list, or it is empty")
-	}
+	fields := root.SkippingNulls().Fields("providers", "clusters")
 	file := &File{}
-	for _, entry := range doc.Providers {
-		if err := file.add(entry.provider(folder, defaults.Security)); err != nil {
+	for _, item := range fields["providers"].Items() {
+		item = item.Titled("provider", "name")
+		if err := file.add(parseProvider(item, folder, defaults.Security)); err != nil {
+			item.Failf("%w", err)
+		}
+	}
+	for _, item := range fields["clusters"].Items() {
+		cluster, err := parseCluster(item.Titled("cluster", "name"), file.Providers, folder, defaults.Settings)
+		if err != nil {
 			return nil, err
 		}
-	}
-	for i, entry := range doc.Clusters {
-		if entry.Name == "" {
-			return nil, fmt.Errorf("cluster %d has no name", i+1)
-		}
-		cluster, err := entry.cluster(file.Providers, folder, defaults.Settings)
-		if err != nil {
-			return nil, fmt.Errorf("cluster %s: %w", entry.Name, err)
-		}
 		file.Clusters = append(file.Clusters, cluster)
+	}
+	if err := root.Err(); err != nil {
+		return nil, err
+	}
+	if len(file.Clusters) == 0 {
+		return nil, errors.New("there is no clusters list, or it is empty")
 	}
 	return file, nil
 }
 
-// goTerms rewrites the YAML library's messages, which name this package's types.
-var goTerms = []struct {
-	from *regexp.Regexp
-	to   string
-}{
-	{regexp.MustCompile(`field (.*) not found in type \S+`), "unknown key $1"},
-	{regexp.MustCompile(`cannot unmarshal !!(.*) into \[\]\S+`), "expected a list, found $1"},
-	{regexp.MustCompile(`cannot unmarshal !!(.*) into clusterfile\S+`), "expected keys and values, found $1"},
-	{regexp.MustCompile(`cannot unmarshal !!(.*) into (\S+)`), "expected a $2, found $1"},
-}
-
-// decode returns the one document that is not empty.
-func decode(text []byte) (document, error) {
-	var found *document
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	for {
-		var next *document
-		err := decoder.Decode(&next)
-		if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-			message := typeErr.Errors[0]
-			for _, term := range goTerms {
-				message = term.from.ReplaceAllString(message, term.to)
-			}
-			return document{}, errors.New(message)
-		}
-		switch {
-		case errors.Is(err, io.EOF) && found == nil:
-			return document{}, nil
-		case errors.Is(err, io.EOF):
-			return *found, nil
-		case err != nil:
-			return document{}, textfile.YAMLError(text, err)
-		case next != nil && found != nil:
-			return document{}, errors.New("there is a second YAML document; the file takes one")
-		case next != nil:
-			found = next
-		}
-	}
-}
-
-func (e providerEntry) provider(folder string, security transport.Security) Provider {
-	within := func(path string) string {
+func parseProvider(v yamltree.Value, folder string, security transport.Security) Provider {
+	fields := v.Fields("name", "address", "tls-cert-file", "tls-key-file", "tls-ca-file", "tls-server-name", "allow-plaintext")
+	path := func(key string) string {
+		path := fields[key].Text()
 		if path == "" || filepath.IsAbs(path) {
 			return path
 		}
 		return filepath.Join(folder, path)
 	}
-	if e.CertFile != "" || e.KeyFile != "" || e.CAFile != "" || e.AllowPlaintext {
-		security = transport.Security{
-			CertFile: within(e.CertFile), KeyFile: within(e.KeyFile), CAFile: within(e.CAFile), AllowPlaintext: e.AllowPlaintext,
-		}
+	own := transport.Security{
+		CertFile: path("tls-cert-file"), KeyFile: path("tls-key-file"), CAFile: path("tls-ca-file"),
+		AllowPlaintext: fields["allow-plaintext"].Bool(),
 	}
-	if e.ServerName != "" {
-		security.ServerName = e.ServerName
+	if own != (transport.Security{}) {
+		security = own
 	}
-	return Provider{Name: e.Name, Address: e.Address, Security: security}
+	security.ServerName = cmp.Or(fields["tls-server-name"].Text(), security.ServerName)
+	return Provider{Name: fields["name"].Text(), Address: fields["address"].Text(), Security: security}
 }
 
-func (e clusterEntry) cluster(providers []Provider, folder string, base settings.Settings) (Cluster, error) {
-	cluster := Cluster{Name: e.Name}
-	for _, entry := range e.Providers {
-		if !slices.ContainsFunc(providers, func(p Provider) bool { return p.Name == entry.Name }) {
-			return Cluster{}, fmt.Errorf("provider %q is not in the providers list", entry.Name)
-		}
-		share := Share{Name: entry.Name}
-		if !entry.Groups.IsZero() && (entry.Groups.Decode(&share.Groups) != nil || len(share.Groups) == 0) {
-			return Cluster{}, fmt.Errorf("line %d: groups: expected a list of names; leave the key out for every group", entry.Groups.Line)
-		}
-		cluster.Providers = append(cluster.Providers, share)
+func parseCluster(v yamltree.Value, providers []Provider, folder string, base settings.Settings) (_ Cluster, err error) {
+	fields := v.Fields("name", "providers", "settings")
+	cluster := Cluster{Name: fields["name"].Text()}
+	if cluster.Name == "" {
+		fields["name"].Failf("is required")
 	}
-	overrides := &e.Settings
-	if overrides.Kind == yaml.AliasNode {
-		overrides = overrides.Alias
+	for _, item := range fields["providers"].Items() {
+		cluster.Providers = append(cluster.Providers, parseScope(item, providers))
 	}
-	var err error
-	if cluster.Settings, err = config.ApplyNode(base, overrides, folder); err != nil {
-		return Cluster{}, fmt.Errorf("settings: %w", err)
+	cluster.Settings, err = config.ApplyValue(base, fields["settings"], folder)
+	return cluster, err
+}
+
+func parseScope(v yamltree.Value, providers []Provider) ProviderScope {
+	fields := v.Fields("name", "groups")
+	scope := ProviderScope{Name: fields["name"].Text()}
+	if !slices.ContainsFunc(providers, func(p Provider) bool { return p.Name == scope.Name }) {
+		v.Failf("provider %q is not in the providers list", scope.Name)
 	}
-	return cluster, nil
+	groups := fields["groups"]
+	if groups.IsList() {
+		scope.Groups = groups.Texts()
+	}
+	// An empty list is a slip, while no list means every group.
+	if groups.Written() && len(scope.Groups) == 0 {
+		groups.Failf("expected a list of names; leave the key out for every group")
+	}
+	return scope
 }

@@ -23,8 +23,8 @@ func TestExample(t *testing.T) {
 	want := &File{
 		Providers: []Provider{{"aws", "127.0.0.1:8090", defaults.Security}},
 		Clusters: []Cluster{
-			{"prod", prod, []Share{{"aws", []string{"prod-*", "legacy-workers"}}}},
-			{"staging", staging, []Share{{"aws", []string{"staging-*"}}}},
+			{"prod", prod, []ProviderScope{{"aws", []string{"prod-*", "legacy-workers"}}}},
+			{"staging", staging, []ProviderScope{{"aws", []string{"staging-*"}}}},
 		},
 	}
 	if !reflect.DeepEqual(file, want) {
@@ -70,23 +70,23 @@ const oneProvider = "providers: [{name: a, address: 'a:1'}]\n"
 var faults = map[string]string{
 	"":                             "no clusters list",
 	"clusters: [":                  "not valid YAML",
-	"clusters: prod":               "line 1: expected a list",
-	"clusters: [prod]":             "line 1: expected keys and values",
-	"clusters: [{}]":               "cluster 1 has no name",
-	"cluster: [{name: x}]":         "line 1: unknown key cluster",
-	"{}\n---\nclusters: [{}]":      "second YAML document",
-	"clusters: []\nclusters: []\n": "already defined",
+	"clusters: prod":               "line 1: clusters: must be a list",
+	"clusters: [prod]":             "line 1: clusters[0]: must be a mapping",
+	"clusters: [{}]":               "clusters[0]: name: is required",
+	"cluster: [{name: x}]":         "line 1: cluster: unknown key",
+	"{}\n---\nclusters: [{}]":      "a second document",
+	"clusters: []\nclusters: []\n": "line 2: clusters: appears twice",
 
 	"providers: [{name: a}]\nclusters: [{name: x}]":                                    "needs a name and an address",
 	"providers: [{name: a, address: z}, {name: b, address: z}]\nclusters: [{name: x}]": "same address",
 	"providers: [{name: a, address: y}, {name: a, address: z}]\nclusters: [{name: x}]": "two providers are named a",
 
-	oneProvider + "clusters: [{name: x, providers: [{name: b}]}]":              `cluster x: provider "b" is not in`,
-	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: []}]}]":  "line 2: groups: expected a list",
-	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: }]}]":    "line 2: groups: expected a list",
-	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: web}]}]": "line 2: groups: expected a list",
-	oneProvider + "clusters: [{name: x, providers: [{name: a, group: [w]}]}]":  "line 2: unknown key group",
-	oneProvider + "clusters: [{name: x, settings: {scan-interval: soon}}]":     "cluster x: settings: line 2: scan-interval",
+	oneProvider + "clusters: [{name: x, providers: [{name: b}]}]":              `cluster "x": providers[0]: provider "b" is not in`,
+	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: []}]}]":  `line 2: cluster "x": providers[0].groups: expected a list`,
+	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: }]}]":    `line 2: cluster "x": providers[0].groups: expected a list`,
+	oneProvider + "clusters: [{name: x, providers: [{name: a, groups: web}]}]": `line 2: cluster "x": providers[0].groups: expected a list`,
+	oneProvider + "clusters: [{name: x, providers: [{name: a, group: [w]}]}]":  `line 2: cluster "x": providers[0].group: unknown key`,
+	oneProvider + "clusters: [{name: x, settings: {scan-interval: soon}}]":     `line 2: cluster "x": settings.scan-interval`,
 }
 
 func TestFaults(t *testing.T) {
@@ -101,7 +101,7 @@ func TestSingle(t *testing.T) {
 	file, err := Single("main", []string{"aws=a:1", "b:2"}, defaults)
 	want := &File{
 		Providers: []Provider{{"aws", "a:1", defaults.Security}, {"b:2", "b:2", defaults.Security}},
-		Clusters:  []Cluster{{"main", defaults.Settings, []Share{{Name: "aws"}, {Name: "b:2"}}}},
+		Clusters:  []Cluster{{"main", defaults.Settings, []ProviderScope{{Name: "aws"}, {Name: "b:2"}}}},
 	}
 	if err != nil || !reflect.DeepEqual(file, want) {
 		t.Errorf("got %+v, %v", file, err)

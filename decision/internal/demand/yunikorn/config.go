@@ -1,16 +1,14 @@
 package yunikorn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/plimsoll-dev/plimsoll/decision/internal/yamldoc"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
@@ -33,54 +31,6 @@ type configured struct {
 	childMax []limit
 }
 
-// others are the keys that a part of the file has besides those that are read.
-type others = map[string]yaml.Node
-
-type fileDoc struct {
-	Partitions []partitionDoc
-	// Kind and Data are set when the file is the ConfigMap that holds the queues.
-	Kind   string
-	Data   map[string]string
-	Others others `yaml:",inline"`
-}
-
-type partitionDoc struct {
-	Name           string
-	Queues         []queueDoc
-	PlacementRules []ruleDoc
-	Others         others `yaml:",inline"`
-}
-
-type queueDoc struct {
-	Name          string
-	Parent        bool
-	Resources     resourcesDoc
-	ChildTemplate templateDoc
-	Queues        []queueDoc
-	Others        others `yaml:",inline"`
-}
-
-type templateDoc struct {
-	Resources resourcesDoc
-	Others    others `yaml:",inline"`
-}
-
-type resourcesDoc struct {
-	Max    map[string]string
-	Others others `yaml:",inline"`
-}
-
-type ruleDoc struct {
-	Name, Value string
-	Create      bool
-	Parent      *ruleDoc
-	Filter      struct {
-		Type          string
-		Users, Groups []string
-	}
-	Others others `yaml:",inline"`
-}
-
 // Default is what YuniKorn runs on when its ConfigMaps name no queues: one for each namespace.
 func Default() *Config {
 	return &Config{queues: map[string]*configured{root: {parent: true}}, rules: []*rule{{kind: byTag, value: namespaceTag, create: true}}}
@@ -88,43 +38,61 @@ func Default() *Config {
 
 // Parse reads the text of queues.yaml, or of the ConfigMap that holds it.
 func Parse(text string) (*Config, error) {
-	const shape = "it must have partitions, a list, in which queues and placementrules are lists too, with each key once"
-	var file fileDoc
-	if err := yamldoc.Decode(text, shape, &file); err != nil {
-		return nil, err
-	}
-	if file.Kind == "ConfigMap" {
-		text, file = file.Data[keys.YuniKornQueuesKey], fileDoc{}
-		if text == "" {
-			return nil, errors.New("it is a ConfigMap with no key " + keys.YuniKornQueuesKey)
-		}
-		if err := yamldoc.Decode(text, shape, &file); err != nil {
-			return nil, fmt.Errorf("%s: %w", keys.YuniKornQueuesKey, err)
-		}
-	}
-	partition, err := file.partition()
+	file, err := yamltree.Parse([]byte(text))
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{Config: &Config{queues: map[string]*configured{}}}
-	r.ignore("the file", file.Others, "checksum")
-	r.readPartition(partition)
-	if len(r.faults) > 0 {
+	fields, _ := file.SkippingNulls().Split("kind", "data")
+	if fields["kind"].Text() != "ConfigMap" {
+		return readFile(file)
+	}
+	data, _ := fields["data"].Split(keys.YuniKornQueuesKey)
+	text = data[keys.YuniKornQueuesKey].Text()
+	if text == "" {
+		return nil, cmp.Or(file.Err(), errors.New("it is a ConfigMap with no key "+keys.YuniKornQueuesKey))
+	}
+	file, err = yamltree.Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", keys.YuniKornQueuesKey, err)
+	}
+	config, err := readFile(file)
+	if file.Err() != nil {
+		// Its line is counted from the start of the key's text.
+		return nil, fmt.Errorf("%s: %w", keys.YuniKornQueuesKey, err)
+	}
+	return config, err
+}
+
+func readFile(file yamltree.Value) (*Config, error) {
+	r := newReader()
+	partitions := r.fields("the file", file.SkippingNulls(), "partitions", "checksum", "kind", "data")["partitions"].Items()
+	// The default partition holds a Kubernetes cluster's pods.
+	at := slices.IndexFunc(partitions, func(p yamltree.Value) bool {
+		return nameOf(p) == "" || strings.EqualFold(nameOf(p), "default")
+	})
+	for i, partition := range partitions {
+		if i == max(at, 0) {
+			r.readPartition(partition)
+		} else {
+			newReader().readPartition(partition) // Only its shape matters: YuniKorn refuses the file for that.
+		}
+	}
+	switch {
+	case file.Err() != nil:
+		return nil, file.Err()
+	case len(partitions) == 0:
+		return nil, errors.New("it has no partitions")
+	case at < 0 && len(partitions) > 1:
+		return nil, errors.New("none of its partitions is named default")
+	case len(r.faults) > 0:
 		return nil, errors.Join(r.faults...)
 	}
 	return r.Config, nil
 }
 
-// partition returns the one that holds a Kubernetes cluster's pods.
-func (f *fileDoc) partition() (*partitionDoc, error) {
-	at := slices.IndexFunc(f.Partitions, func(p partitionDoc) bool { return p.Name == "" || strings.EqualFold(p.Name, "default") })
-	switch {
-	case len(f.Partitions) == 0:
-		return nil, errors.New("it has no partitions")
-	case at < 0 && len(f.Partitions) > 1:
-		return nil, errors.New("none of its partitions is named default")
-	}
-	return &f.Partitions[max(at, 0)], nil
+func nameOf(v yamltree.Value) string {
+	fields, _ := v.Split("name")
+	return fields["name"].Text()
 }
 
 // reader builds a Config, and gathers all that is wrong with the file.
@@ -132,6 +100,8 @@ type reader struct {
 	*Config
 	faults []error
 }
+
+func newReader() *reader { return &reader{Config: &Config{queues: map[string]*configured{}}} }
 
 func (r *reader) fail(place, format string, args ...any) {
 	r.faults = append(r.faults, fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...)))
@@ -141,31 +111,30 @@ func (r *reader) warn(place, format string, args ...any) {
 	r.Warnings = append(r.Warnings, place+": "+fmt.Sprintf(format, args...))
 }
 
-// ignore warns of the keys that YuniKorn does not have, since a misspelt one would lift a limit.
-func (r *reader) ignore(place string, found others, known ...string) {
-	for _, key := range slices.Sorted(maps.Keys(found)) {
-		if !slices.Contains(known, key) {
-			r.warn(place, "the key %.40q is not known, and is ignored", key)
-		}
+// fields returns the keys that YuniKorn has, and warns of others, since a misspelt one would lift a limit.
+func (r *reader) fields(place string, v yamltree.Value, known ...string) map[string]yamltree.Value {
+	fields, others := v.Split(known...)
+	for _, other := range others {
+		r.warn(place, "the key %.40q is not known, and is ignored", other.Key)
 	}
+	return fields
 }
 
-func (r *reader) readPartition(p *partitionDoc) {
-	r.ignore("the partition", p.Others, "limits", "preemption", "nodesortpolicy", "usergroupresolver", "statedumpfilepath")
-	if len(p.Queues) == 0 {
+func (r *reader) readPartition(v yamltree.Value) {
+	fields := r.fields("the partition", v, "name", "queues", "placementrules",
+		"limits", "preemption", "nodesortpolicy", "usergroupresolver", "statedumpfilepath")
+	queues := fields["queues"].Items()
+	switch {
+	case len(queues) == 0:
 		r.fail("the partition", "it has no queues")
+	case len(queues) == 1 && strings.EqualFold(nameOf(queues[0]), root):
+		r.readQueue(root, queues[0], nil)
+	default:
+		r.queues[root] = &configured{parent: true}
+		r.readChildren(root, queues, nil)
 	}
-	top := queueDoc{Queues: p.Queues}
-	if len(p.Queues) == 1 && strings.EqualFold(p.Queues[0].Name, root) {
-		top = p.Queues[0]
-	}
-	if top.Resources.Max != nil {
-		r.warn("queue root", "its max is ignored: YuniKorn allows none there")
-	}
-	top.Parent, top.Resources.Max = true, nil
-	r.readQueue(root, &top, nil)
-	for i := range p.PlacementRules {
-		r.rules = append(r.rules, r.readRule(fmt.Sprintf("placementrules[%d]", i), &p.PlacementRules[i]))
+	for i, item := range fields["placementrules"].Items() {
+		r.rules = append(r.rules, r.readRule(fmt.Sprintf("placementrules[%d]", i), item))
 	}
 	if len(r.rules) == 0 {
 		r.rules = []*rule{{kind: provided}}
@@ -178,35 +147,60 @@ func validPath(path string) bool {
 	return !slices.ContainsFunc(strings.Split(path, "."), func(name string) bool { return !queueName.MatchString(name) })
 }
 
-func (r *reader) readQueue(path string, doc *queueDoc, childMax []limit) {
+func (r *reader) readQueue(path string, v yamltree.Value, childMax []limit) {
 	place := "queue " + path
-	r.ignore(place, doc.Others, "maxapplications", "properties", "adminacl", "submitacl", "limits")
-	if t := doc.ChildTemplate; len(t.Others)+len(t.Resources.Others)+len(t.Resources.Max) > 0 {
-		r.ignore(place+": childtemplate", t.Others, "maxapplications", "properties")
-		childMax = r.readMax(place+": childtemplate", t.Resources)
+	fields := r.fields(place, v, "name", "parent", "resources", "childtemplate", "queues",
+		"maxapplications", "properties", "adminacl", "submitacl", "limits")
+	if template := fields["childtemplate"]; !isBlankTemplate(template) {
+		place := place + ": childtemplate"
+		resources := r.fields(place, template, "resources", "maxapplications", "properties")["resources"]
+		childMax = r.readMax(place, r.maxOf(place, resources))
 	}
-	r.queues[path] = &configured{parent: doc.Parent || len(doc.Queues) > 0, max: r.readMax(place, doc.Resources), childMax: childMax}
-	for i := range doc.Queues {
-		child := &doc.Queues[i]
-		switch childPath := path + "." + strings.ToLower(child.Name); {
-		case !queueName.MatchString(child.Name):
-			r.fail(place, "its child's name %.70q must be 1 to 64 letters, digits or _:#/@-", child.Name)
+	children := fields["queues"].Items()
+	queue := &configured{parent: fields["parent"].Bool() || len(children) > 0 || path == root, childMax: childMax}
+	if most := r.maxOf(place, fields["resources"]); path != root {
+		queue.max = r.readMax(place, most)
+	} else if most.Present() {
+		r.warn(place, "its max is ignored: YuniKorn allows none there")
+	}
+	r.queues[path] = queue
+	r.readChildren(path, children, childMax)
+}
+
+// isBlankTemplate reports whether a childtemplate sets nothing, so that the parent's is inherited.
+func isBlankTemplate(v yamltree.Value) bool {
+	template, others := v.Split("resources")
+	resources, otherResources := template["resources"].Split("max")
+	return len(others)+len(otherResources)+len(resources["max"].Entries()) == 0
+}
+
+func (r *reader) readChildren(path string, children []yamltree.Value, childMax []limit) {
+	for _, child := range children {
+		name := nameOf(child)
+		switch childPath := path + "." + strings.ToLower(name); {
+		case !queueName.MatchString(name):
+			r.fail("queue "+path, "its child's name %.70q must be 1 to 64 letters, digits or _:#/@-", name)
 		case r.queues[childPath] != nil:
-			r.fail(place, "it has two children named %s, letter case aside", child.Name)
+			r.fail("queue "+path, "it has two children named %s, letter case aside", name)
 		default:
 			r.readQueue(childPath, child, childMax)
 		}
 	}
 }
 
-func (r *reader) readMax(place string, doc resourcesDoc) []limit {
-	r.ignore(place+": resources", doc.Others, "guaranteed")
+func (r *reader) maxOf(place string, resources yamltree.Value) yamltree.Value {
+	return r.fields(place+": resources", resources, "max", "guaranteed")["max"]
+}
+
+func (r *reader) readMax(place string, most yamltree.Value) []limit {
 	var limits []limit
-	for _, name := range slices.Sorted(maps.Keys(doc.Max)) {
-		amount, err := parseAmount(name, doc.Max[name])
+	_, amounts := most.Split()
+	for _, entry := range amounts {
+		name := entry.Key
+		amount, err := parseAmount(name, entry.Text())
 		switch lower := strings.ToLower(name); {
 		case err != nil:
-			r.fail(place, "its max of %.70s is %.40q, and %v", name, doc.Max[name], err)
+			r.fail(place, "its max of %.70s is %.40q, and %v", name, entry.Text(), err)
 		case name != vcore && name != memory && slices.Contains([]string{"cpu", vcore, "vcores", memory}, lower):
 			r.warn(place, "its max of %s limits nothing: YuniKorn's names are vcore and memory", name)
 		case name == memory && amount > 0 && amount < 1<<20:
@@ -221,23 +215,25 @@ func (r *reader) readMax(place string, doc resourcesDoc) []limit {
 	return limits
 }
 
-func (r *reader) readRule(place string, doc *ruleDoc) *rule {
-	r.ignore(place, doc.Others)
-	filtered := len(doc.Filter.Users)+len(doc.Filter.Groups) > 0
+func (r *reader) readRule(place string, v yamltree.Value) *rule {
+	fields := r.fields(place, v, "name", "value", "create", "parent", "filter")
+	name, value := fields["name"].Text(), fields["value"].Text()
+	filter, _ := fields["filter"].Split("type", "users", "groups")
+	filtered := len(filter["users"].Texts())+len(filter["groups"].Texts()) > 0
 	read := &rule{
-		kind: strings.ToLower(doc.Name), value: strings.ToLower(doc.Value), create: doc.Create,
-		filtered: filtered, never: !filtered && doc.Filter.Type == "deny",
+		kind: strings.ToLower(name), value: strings.ToLower(value), create: fields["create"].Bool(),
+		filtered: filtered, never: filter["type"].Text() == "deny" && !filtered,
 	}
 	switch {
 	case !slices.Contains([]string{provided, byTag, fixed, byUser}, read.kind):
-		r.fail(place, "its name is %.40q, and must be provided, tag, fixed or user", doc.Name)
+		r.fail(place, "its name is %.40q, and must be provided, tag, fixed or user", name)
 	case read.value == "" && (read.kind == byTag || read.kind == fixed):
 		r.fail(place, "a %s rule needs a value", read.kind)
 	case read.kind == fixed && !validPath(read.value):
-		r.fail(place, "its value %.70q is no queue's name", doc.Value)
+		r.fail(place, "its value %.70q is no queue's name", value)
 	}
-	if doc.Parent != nil {
-		read.parent = r.readRule(place+".parent", doc.Parent)
+	if fields["parent"].Present() {
+		read.parent = r.readRule(place+".parent", fields["parent"])
 	}
 	return read
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 )
 
 const (
@@ -87,7 +87,7 @@ func (r reader[P]) read(text []byte) ([]*batch[P], error) {
 	if errors.Is(err, errForeignAnchor) {
 		batches, err = r.readPieces(r.yamlPieces(documents, len(text)))
 	}
-	if jsonErr != nil && errors.Is(err, textfile.ErrNotYAML) {
+	if jsonErr != nil && errors.Is(err, yamltree.ErrNotYAML) {
 		return nil, jsonErr
 	}
 	return batches, err

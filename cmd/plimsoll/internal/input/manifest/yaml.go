@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v2" // What kubectl reads with: the two agree on yes, no and 0755.
 
-	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 )
 
 // section is a run of whole lines of a YAML file.
@@ -80,7 +80,7 @@ scan:
 }
 
 // errForeignAnchor may mean that an item cannot be parsed apart from its document.
-var errForeignAnchor = fmt.Errorf("%w: an alias has no anchor", textfile.ErrNotYAML)
+var errForeignAnchor = fmt.Errorf("%w: an alias has no anchor", yamltree.ErrNotYAML)
 
 // toJSON returns the JSON of each of the section's documents.
 func (s section) toJSON() ([][]byte, error) {
@@ -94,12 +94,12 @@ func (s section) toJSON() ([][]byte, error) {
 		err = located
 	}
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return nil, fmt.Errorf(`%w: %s; is a "---" missing between two objects?`, textfile.ErrNotYAML, typeErr.Errors[0])
+		return nil, fmt.Errorf(`%w: %s; is a "---" missing between two objects?`, yamltree.ErrNotYAML, typeErr.Errors[0])
 	}
 	if strings.Contains(err.Error(), "unknown anchor") {
 		return nil, fmt.Errorf("%w: %s", errForeignAnchor, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
-	return nil, textfile.YAMLError(inPlace, err)
+	return nil, yamltree.SyntaxError(inPlace, err)
 }
 
 func parseYAML(text []byte) ([][]byte, error) {

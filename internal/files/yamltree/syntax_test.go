@@ -1,4 +1,4 @@
-package textfile
+package yamltree
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func TestYAMLErrorsNameTheCause(t *testing.T) {
+func TestSyntaxErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"```yaml\na: 1\n```\n":          "line 1 is a Markdown fence; delete it)",
 		"a:\n\tb: 1\n":                  "line 2 is indented with a tab; use spaces)",
@@ -24,7 +24,7 @@ func TestYAMLErrorsNameTheCause(t *testing.T) {
 		if err == nil {
 			t.Fatalf("%q is valid", text)
 		}
-		if err = YAMLError([]byte(text), err); !errors.Is(err, ErrNotYAML) || !strings.HasSuffix(err.Error(), want) {
+		if err = SyntaxError([]byte(text), err); !errors.Is(err, ErrNotYAML) || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}

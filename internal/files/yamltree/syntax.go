@@ -1,4 +1,4 @@
-package textfile
+package yamltree
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// ErrNotYAML is wrapped by every [YAMLError].
+// ErrNotYAML is wrapped by every [SyntaxError].
 var ErrNotYAML = errors.New("not valid YAML")
 
 // slips are what commonly makes YAML invalid without showing, or without the parser saying so.
@@ -26,8 +26,8 @@ var slips = []struct {
 
 var namedLine = regexp.MustCompile(`^line (\d+):`)
 
-// YAMLError words a YAML parser's refusal of text for people, with its likely cause.
-func YAMLError(text []byte, err error) error {
+// SyntaxError words a YAML parser's refusal of text for people, with its likely cause.
+func SyntaxError(text []byte, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
 	case bytes.HasPrefix(text, []byte("\x1f\x8b")):
@@ -45,7 +45,8 @@ func YAMLError(text []byte, err error) error {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; named > 0 && (number < named-nearby || number > named+nearby) {
+		number++
+		if named > 0 && (number < named-nearby || number > named+nearby) {
 			continue
 		}
 		for _, slip := range slips {
