@@ -24,7 +24,7 @@ var table = []row{
 
 	{
 		folder: "decision",
-		uses:   []string{"proto", "internal/contract", "internal/files/yamltree", "internal/kube"},
+		uses:   []string{"proto", "internal/contract", "internal/files/options", "internal/files/yamltree", "internal/kube"},
 		never:  []string{"k8s.io/client-go", "k8s.io/klog", "go.uber.org/zap", "github.com/prometheus"},
 	},
 	{folder: "decision/settings", libraries: []string{}},
@@ -51,7 +51,6 @@ var table = []row{
 	{folder: "internal/contract", uses: []string{"proto"}},
 	{folder: "internal/kube", uses: []string{"proto", "internal/contract"}},
 	{folder: "internal/files", uses: []string{"proto", "decision/settings", "internal/contract", "internal/kube"}},
-	{folder: "internal/files/config", uses: append([]string{"decision"}, foundations...)},
 	{folder: "internal/process"},
 	{folder: "internal/sim", uses: foundations},
 	{folder: "internal/testing", uses: append([]string{"internal/sim"}, foundations...)},
