@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/callcodes"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -52,22 +53,16 @@ type outcome struct {
 // outcomeOf reads a status by the table in provider.proto.
 func outcomeOf(call *pb.Call, err error) outcome {
 	answer := status.Convert(err)
-	o := outcome{known: true, code: answer.Code().String(), message: listing.Clip(answer.Message())}
-	switch answer.Code() {
-	case codes.OK:
-		return o
-	case codes.Aborted, codes.FailedPrecondition:
-		return o.refusing(call, true)
-	case codes.OutOfRange, codes.ResourceExhausted, codes.NotFound, codes.InvalidArgument,
-		codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented:
-		return o.refusing(call, false)
-	default:
-		o.known = false
-		return o
+	code := answer.Code()
+	o := outcome{known: code == codes.OK, code: code.String(), message: listing.Clip(answer.Message())}
+	if callcodes.Refused(code) {
+		return o.refusing(call, callcodes.Stale(code))
 	}
+	return o
 }
 
 func (o outcome) refusing(call *pb.Call, stale bool) outcome {
+	o.known = true
 	o.refusal = &pb.Refusal{CallId: call.GetId(), Stale: stale, Code: o.code, Message: o.message}
 	return o
 }
@@ -126,7 +121,7 @@ func (c *providerClient) deleteInstances(ctx context.Context, group string, call
 		}
 	}
 	if len(refused) > 0 {
-		return outcome{known: true, code: codeRefused, message: listing.Clip(strings.Join(refused, "; "))}.refusing(call, false)
+		return outcome{code: codeRefused, message: listing.Clip(strings.Join(refused, "; "))}.refusing(call, false)
 	}
 	return outcomeOf(call, nil)
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/callcodes"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
@@ -107,14 +108,10 @@ func (s *service) refuseForeign(ctx context.Context, strangers map[string]*provi
 }
 
 func outcomeOf(err error) (providerv1.DeleteOutcome, string) {
-	refusals := []codes.Code{
-		codes.Aborted, codes.FailedPrecondition, codes.OutOfRange, codes.ResourceExhausted,
-		codes.InvalidArgument, codes.PermissionDenied, codes.Unauthenticated, codes.Unimplemented,
-	}
 	switch s := status.Convert(err); {
 	case s.Code() == codes.NotFound:
 		return outcomeGone, ""
-	case slices.Contains(refusals, s.Code()):
+	case callcodes.Refused(s.Code()):
 		return outcomeRefused, s.Message()
 	default:
 		return outcomeUnknown, s.Message()
