@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
 	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
@@ -129,14 +129,12 @@ func nodeSelector(flag, text string) (labels.Selector, error) {
 }
 
 func (f *agentFlags) kubeClient() (kubernetes.Interface, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	config, err := kubeclient.Load(f.kubeconfig, f.context)
+	if errors.Is(err, kubeclient.ErrNoCluster) {
 		return nil, errors.New("no cluster to watch: give --kubeconfig, or run the agent in a pod")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return nil, err
 	}
 	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "plimsoll-agent/"+version.String()
 	config.ContentType = runtime.ContentTypeProtobuf

@@ -1,25 +1,44 @@
-// Package kubeclient connects a plugin to a Kubernetes cluster.
+// Package kubeclient finds a Kubernetes cluster, and connects a plugin to it.
 package kubeclient
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
 // FlagHelp describes a --kubeconfig flag.
 const FlagHelp = "kubeconfig of the cluster; by default $KUBECONFIG, ~/.kube/config or the pod's account"
 
-// Connect returns a client with no rate limit of its own: the caller bounds its calls.
-func Connect(kubeconfig string) (kubernetes.Interface, error) {
+// ErrNoCluster means that there is neither a kubeconfig nor a pod's service account.
+var ErrNoCluster = errors.New("no cluster: give --kubeconfig, or run in a pod")
+
+// Load finds the cluster as kubectl does. Either argument may be empty.
+func Load(kubeconfig, context string) (*rest.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	rules.MigrationRules = nil // They would write to the user's home.
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: context}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, ErrNoCluster
+	}
 	if err != nil {
-		return nil, fmt.Errorf("find the cluster: %w", err)
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return config, nil
+}
+
+// Connect returns a client with no rate limit of its own: the caller bounds its calls.
+func Connect(kubeconfig string) (kubernetes.Interface, error) {
+	config, err := Load(kubeconfig, "")
+	if err != nil {
+		return nil, err
 	}
 	config.QPS = -1
 	config.Timeout = time.Minute

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/live"
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
@@ -20,6 +19,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -115,15 +115,12 @@ func (s *source) readCluster(cmd *cobra.Command) (*manifest.Dump, error) {
 	if len(s.files) > 0 {
 		return manifest.ReadDump(s.files, cmd.InOrStdin())
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = s.kubeconfig
-	rules.MigrationRules = nil // They would write to the user's home.
-	cluster, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: s.context}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
+	cluster, err := kubeclient.Load(s.kubeconfig, s.context)
+	if errors.Is(err, kubeclient.ErrNoCluster) {
 		return nil, errors.New("no cluster to read: give a dump with -f, or set up a kubeconfig")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
+		return nil, err
 	}
 	cluster.UserAgent, cluster.Timeout = "plimsoll/"+version.String(), s.timeout
 	cluster.WarningHandler = rest.NoWarnings{}
