@@ -78,8 +78,8 @@ func (m *metrics) declare(t *tenant) {
 
 // forget drops the readings of a cluster that this replica no longer serves.
 func (m *metrics) forget(cluster string) {
-	for _, reading := range []*prometheus.GaugeVec{m.objects, m.heldBack, m.lastRound} {
-		reading.DeleteLabelValues(cluster)
+	for _, gauge := range []*prometheus.GaugeVec{m.objects, m.heldBack, m.lastRound} {
+		gauge.DeleteLabelValues(cluster)
 	}
 }
 

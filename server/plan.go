@@ -54,9 +54,10 @@ func (t *tenant) plan(ctx context.Context, request *pb.PlanRequest, m *mirror) (
 		}
 		now = given.AsTime()
 	}
-	v := &inventory{groups: request.GetGroups()}
-	if v.groups == nil {
-		if v, err = t.takeInventory(ctx); err != nil {
+	inv := &inventory{groups: request.GetGroups()}
+	if inv.groups == nil {
+		inv, err = t.takeInventory(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -65,11 +66,11 @@ func (t *tenant) plan(ctx context.Context, request *pb.PlanRequest, m *mirror) (
 	if err := m.addChunk(request.GetSnapshot()); err != nil {
 		return nil, err
 	}
-	plan, next, err := decision.Decide(m.cluster, v.groups, chosen, request.GetLedger(), now)
+	plan, next, err := decision.Decide(m.cluster, inv.groups, chosen, request.GetLedger(), now)
 	if err != nil {
 		return nil, err
 	}
-	finishPlan(plan, time.Since(began), v.failures)
+	finishPlan(plan, time.Since(began), inv.failures)
 	return &pb.PlanResponse{Plan: plan, Ledger: next}, nil
 }
 

@@ -34,7 +34,8 @@ func messageSize[M proto.Message](m M) int { return proto.Size(m) }
 func cut[T any](list []T, size func(T) int) []T {
 	room := listBytes
 	for i, entry := range list {
-		if room -= size(entry) + entryBytes; room < 0 {
+		room -= size(entry) + entryBytes
+		if room < 0 {
 			return list[:i]
 		}
 	}

@@ -61,30 +61,32 @@ func (c *cloud) setDesired(ctx context.Context, group *providerv1.Group, to int3
 	_, err := c.scaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{
 		AutoScalingGroupName: new(group.GetName()), DesiredCapacity: &to, HonorCooldown: new(false),
 	}, retryOnlyThrottling)
-	return c.settle(recent.Change{Group: group.GetName(), From: group.GetTargetSize(), To: to}, err)
+	return c.recordWrite(recent.Change{Group: group.GetName(), From: group.GetTargetSize(), To: to}, err)
 }
 
 func (c *cloud) Delete(ctx context.Context, group *providerv1.Group, instances []string) map[string]error {
 	failed := map[string]error{}
 	done := recent.Change{Group: group.GetName(), From: group.GetTargetSize(), To: group.GetTargetSize()}
 	for _, id := range instances {
-		if failed[id] = c.changes.Held(done.Group); failed[id] != nil {
+		failed[id] = c.changes.Held(done.Group)
+		if failed[id] != nil {
 			continue
 		}
 		_, err := c.scaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 			InstanceId: &id, ShouldDecrementDesiredCapacity: new(true),
 		}, retryOnlyThrottling)
 		next := recent.Change{Group: done.Group, From: done.From, To: done.To - 1, Deleted: []string{id}}
-		if failed[id] = c.settle(next, err); err == nil {
+		failed[id] = c.recordWrite(next, err)
+		if err == nil {
 			done = next
 		}
 	}
 	return failed
 }
 
-// settle records a write. One that got no verdict holds the group until a read shows it or the lag
+// recordWrite notes a write. One that got no answer holds the group until a read shows it or the lag
 // has passed: a second termination could lower the target twice, and AWS would then pick an instance.
-func (c *cloud) settle(change recent.Change, err error) error {
+func (c *cloud) recordWrite(change recent.Change, err error) error {
 	if err == nil {
 		c.changes.Made(change)
 		return nil

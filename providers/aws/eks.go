@@ -63,7 +63,8 @@ func (c *cloud) readManagedGroup(ctx context.Context, cluster, name string) (*ek
 	if err == nil {
 		return found.Nodegroup, nil
 	}
-	if err = withStatus(err); status.Code(err) != codes.PermissionDenied {
+	err = withStatus(err)
+	if status.Code(err) != codes.PermissionDenied {
 		return nil, err
 	}
 	c.log.Warn("without eks:DescribeNodegroup, a managed node group's labels and taints come only from tags", zap.String("nodeGroup", name), zap.Error(err))

@@ -110,7 +110,8 @@ func (c *cloud) choices(ctx context.Context, asg *astypes.AutoScalingGroup) ([]c
 			choices[i].machineType = atLeast(wanted.VCpuCount.Min, wanted.MemoryMiB.Min)
 		default:
 			var err error
-			if choices[i], err = c.launchTemplate(ctx, cmp.Or(override.LaunchTemplateSpecification, base)); err != nil {
+			choices[i], err = c.launchTemplate(ctx, cmp.Or(override.LaunchTemplateSpecification, base))
+			if err != nil {
 				return nil, err
 			}
 		}

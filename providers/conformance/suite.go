@@ -71,7 +71,8 @@ func (s *suite) list(ctx context.Context, pageSize int32) (groups []*providerv1.
 			return nil, fmt.Errorf("a page of at most %d has %d groups", pageSize, n)
 		}
 		groups = append(groups, page.GetGroups()...)
-		if token = page.GetNextPageToken(); token == "" {
+		token = page.GetNextPageToken()
+		if token == "" {
 			return groups, nil
 		}
 	}

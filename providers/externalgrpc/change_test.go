@@ -79,7 +79,8 @@ func TestARefusalIsReportedAndLaterGrowthsGoThrough(t *testing.T) {
 		pt.WantCode(t, err, codes.ResourceExhausted)
 		u.landsAfter, u.writeErr = 0, nil
 		time.Sleep(5 * time.Minute)
-		if _, err = service.Grow(t.Context(), pt.Growth("a", 0, 1)); err != nil || u.size() != 1 {
+		_, err = service.Grow(t.Context(), pt.Growth("a", 0, 1))
+		if err != nil || u.size() != 1 {
 			t.Errorf("got %v and a target of %d", err, u.size())
 		}
 	})

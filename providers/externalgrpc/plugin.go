@@ -73,12 +73,14 @@ func (o *options) open(ctx context.Context, _ *zap.Logger) (kit.Backend, error) 
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	a := newAdapter(conn, o.timeout, o.startupHold)
 	if o.groups != "" {
-		if a.fallback, err = groupfile.Read(o.groups); err != nil {
+		a.fallback, err = groupfile.Read(o.groups)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if o.readNodes {
-		if a.cluster, err = kubeclient.Connect(o.kubeconfig); err != nil {
+		a.cluster, err = kubeclient.Connect(o.kubeconfig)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -95,7 +95,8 @@ func TestAChangeOutlivesItsCallerAndHoldsOnlyItsGroup(t *testing.T) {
 		_, err := service.Grow(impatient, request)
 		pt.WantCode(t, err, codes.DeadlineExceeded)
 		_, err = service.Grow(t.Context(), pt.Growth("quick", 0, 1))
-		if pt.Must(t, err); time.Since(started) > time.Second {
+		pt.Must(t, err)
+		if time.Since(started) > time.Second {
 			t.Error("another group had to wait")
 		}
 		_, err = service.Grow(t.Context(), request)
@@ -193,7 +194,8 @@ func TestPagesStayUnderTheDefaultMessageLimit(t *testing.T) {
 	service, seen := kit.NewService(stub{groups: fixed(groups...)}), 0
 	for token, more := "", true; more; more = token != "" {
 		page, err := service.ListGroups(t.Context(), &providerv1.ListGroupsRequest{PageToken: token})
-		if pt.Must(t, err); proto.Size(page) >= 4<<20 {
+		pt.Must(t, err)
+		if proto.Size(page) >= 4<<20 {
 			t.Fatalf("a page has %d bytes", proto.Size(page))
 		}
 		seen, token = seen+len(page.GetGroups()), page.GetNextPageToken()

@@ -115,7 +115,8 @@ func (s *service) group(ctx context.Context, name string) (*providerv1.Group, er
 		}
 	} else {
 		var err error
-		if groups, err = s.groups(ctx); err != nil {
+		groups, err = s.groups(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -129,7 +130,7 @@ func (s *service) group(ctx context.Context, name string) (*providerv1.Group, er
 	return groups[i], nil
 }
 
-// readError reports a failed read. It keeps no code that the caller would take as a verdict on
+// readError reports a failed read. It keeps no code that the caller would take as a refusal of
 // its request, since an earlier attempt at that request may have landed.
 func readError(err error) error {
 	code := status.Code(err)

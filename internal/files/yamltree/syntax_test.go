@@ -24,7 +24,8 @@ func TestSyntaxErrorsNameTheCause(t *testing.T) {
 		if err == nil {
 			t.Fatalf("%q is valid", text)
 		}
-		if err = SyntaxError([]byte(text), err); !errors.Is(err, ErrNotYAML) || !strings.HasSuffix(err.Error(), want) {
+		err = SyntaxError([]byte(text), err)
+		if !errors.Is(err, ErrNotYAML) || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}

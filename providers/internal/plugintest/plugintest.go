@@ -42,7 +42,8 @@ func Start(t *testing.T, plugin kit.Plugin, args ...string) *grpc.ClientConn {
 	}()
 	t.Cleanup(func() {
 		_ = conn.Close()
-		if <-done; stopped != nil {
+		<-done
+		if stopped != nil {
 			t.Errorf("the plugin ended with: %v", stopped)
 		}
 		_ = os.RemoveAll(dir)

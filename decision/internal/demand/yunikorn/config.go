@@ -158,7 +158,8 @@ func (r *reader) readQueue(path string, v yamltree.Value, childMax []limit) {
 	}
 	children := fields["queues"].Items()
 	queue := &configured{parent: fields["parent"].Bool() || len(children) > 0 || path == root, childMax: childMax}
-	if most := r.maxOf(place, fields["resources"]); path != root {
+	most := r.maxOf(place, fields["resources"])
+	if path != root {
 		queue.max = r.readMax(place, most)
 	} else if most.Present() {
 		r.warn(place, "its max is ignored: YuniKorn allows none there")
