@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -47,7 +48,7 @@ func BenchmarkLiveRound(b *testing.B) {
 	var deciding float64
 	for b.Loop() {
 		b.StopTimer()
-		time.Sleep(roundSpacing)
+		time.Sleep(pace.RoundSpacing)
 		change := site.churn()
 		b.StartTimer()
 		deciding += visit.round(change).GetStats().GetDecideSeconds()

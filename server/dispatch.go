@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -105,7 +106,7 @@ func (d *dispatcher) nextResend(now time.Time) time.Time {
 	var next time.Time
 	for _, p := range d.pending {
 		if p.needsAttempt(now) && p.resend.After(now) {
-			next = earliest(next, p.resend)
+			next = pace.Earliest(next, p.resend)
 		}
 	}
 	return next

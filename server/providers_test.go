@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -55,7 +56,7 @@ func TestBrokenProviderHoldsBackOnlyItsGroups(t *testing.T) {
 
 				// The first round after a hang waits longest.
 				a.change(pods(pending("web", "a")))
-				pass(batchQuiet + patienceAtLeast + time.Millisecond)
+				pass(pace.BatchQuiet + patienceAtLeast + time.Millisecond)
 				expectChanges(t, sound, "grow a 0>1")
 
 				// Long enough for the idle nodes of b to have gone.

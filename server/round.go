@@ -75,20 +75,16 @@ func isGrowing(plan *pb.Plan, ledger *pb.Ledger) bool {
 // schedule asks for the round after the one that began at began.
 func (s *session) schedule(began time.Time, plan *pb.Plan, deciding time.Duration, providerFailed bool) {
 	now := time.Now()
-	s.pace.ran(now, deciding)
-	s.pace.ask(now.Add(s.settings.ScanInterval))
+	s.pace.Ran(now, deciding)
+	s.pace.Ask(now.Add(s.settings.ScanInterval))
 	if wake := plan.GetStatus().GetWake(); wake != nil {
-		at := wake.AsTime()
-		if !at.After(began) {
-			at = now.Add(time.Second) // This round was already at that time.
-		}
-		s.pace.ask(at)
+		s.pace.Wake(wake.AsTime(), began, now)
 	}
 	if !providerFailed {
 		s.failedListings = 0
 		return
 	}
-	s.pace.ask(now.Add(doubled(firstRetry, s.failedListings, s.settings.ScanInterval)))
+	s.pace.Ask(now.Add(doubled(firstRetry, s.failedListings, s.settings.ScanInterval)))
 	s.failedListings++
 }
 

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -101,7 +102,7 @@ func TestWhichChangesStartARound(t *testing.T) {
 		for pool, want := range map[string]bool{"a": tc.growing, "unwanted": tc.whenIdle} {
 			synctest.Test(t, func(t *testing.T) {
 				a := quietAgent(t, newCloud(group(pool, 0)), pods(pending("web", "a")))
-				if got := firstRoundAfter(a, func() { a.change(tc.change) }); (got == batchQuiet) != want || !want && got != -1 {
+				if got := firstRoundAfter(a, func() { a.change(tc.change) }); (got == pace.BatchQuiet) != want || !want && got != -1 {
 					t.Errorf("%s with the group %q: a round after %v", name, pool, got)
 				}
 			})
@@ -128,7 +129,7 @@ func TestWakeInThePastDoesNotSpin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, now := &session{settings: settings.Default()}, time.Now()
 		s.schedule(now, &pb.Plan{Status: &pb.Status{Wake: timestamppb.New(now)}}, 0, false)
-		if got := s.pace.due().Sub(now); got != time.Second {
+		if got := s.pace.Due().Sub(now); got != time.Second {
 			t.Errorf("the next round is due after %v", got)
 		}
 	})

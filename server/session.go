@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -33,7 +34,7 @@ type session struct {
 
 	mirror        *mirror
 	unschedulable unschedulablePods
-	pace          pace
+	pace          pace.Pace
 	calls         *dispatcher
 
 	ledger    *pb.Ledger
@@ -89,12 +90,13 @@ func (s *session) run(ctx context.Context, requests <-chan request) error {
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case r := <-requests:
-			if err = r.err; err == nil {
+			err = r.err
+			if err == nil {
 				err = s.handle(ctx, r.message)
 			}
 		case a := <-s.calls.answers:
 			a.record(time.Now())
-			s.pace.followUp(time.Now())
+			s.pace.FollowUp(time.Now())
 		case <-alarm.C:
 			if awaited := s.awaited(); awaited != "" {
 				return status.Errorf(codes.DeadlineExceeded, "the agent did not send %s within %s", awaited, stallTimeout)
@@ -107,7 +109,7 @@ func (s *session) run(ctx context.Context, requests <-chan request) error {
 		if s.awaited() != "" {
 			alarm.Reset(time.Until(s.waitingSince.Add(stallTimeout)))
 		} else {
-			alarm.Reset(time.Until(s.pace.due()))
+			alarm.Reset(time.Until(s.pace.Due()))
 		}
 	}
 }
@@ -137,8 +139,9 @@ func (s *session) handle(ctx context.Context, request *pb.SyncRequest) error {
 		s.waitingSince = time.Now()
 		return s.mirror.endSnapshot(m.SnapshotEnd)
 	case *pb.SyncRequest_Delta:
-		if newDemand, progress := s.unschedulable.observe(m.Delta.GetDelta()); newDemand || progress && s.growing {
-			s.pace.batch(time.Now())
+		newDemand, progress := s.unschedulable.observe(m.Delta.GetDelta())
+		if newDemand || progress && s.growing {
+			s.pace.Batch(time.Now())
 		}
 		return s.mirror.addDelta(m.Delta)
 	case *pb.SyncRequest_Committed:
@@ -159,7 +162,7 @@ func (s *session) takeCommitted(ctx context.Context, committed *pb.Committed) er
 
 	if s.proposal == nil || committed.GetRound() != s.round {
 		if changed {
-			s.pace.ask(now)
+			s.pace.Ask(now)
 		}
 		return nil
 	}
@@ -174,14 +177,14 @@ func (s *session) takeCommitted(ctx context.Context, committed *pb.Committed) er
 		s.rejected = 0
 		s.dispatch(ctx)
 	case changed:
-		s.pace.ask(now)
+		s.pace.Ask(now)
 	default:
 		// The agent could not commit, or has just reported the commit that got there first.
 		// The first retry is at once, for the latter.
 		if s.rejected > 0 {
-			s.pace.hold(now.Add(doubled(firstRetry, s.rejected-1, s.settings.ScanInterval)))
+			s.pace.Hold(now.Add(doubled(firstRetry, s.rejected-1, s.settings.ScanInterval)))
 		}
-		s.pace.ask(now)
+		s.pace.Ask(now)
 		s.rejected++
 	}
 	return nil
@@ -213,6 +216,6 @@ func (s *session) dispatch(ctx context.Context) {
 		return
 	}
 	// Asked first, so that a repeat which falls due in between is not missed by both.
-	s.pace.ask(s.calls.nextResend(time.Now()))
+	s.pace.Ask(s.calls.nextResend(time.Now()))
 	s.calls.dispatch(ctx, s.usable)
 }

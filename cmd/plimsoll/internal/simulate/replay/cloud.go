@@ -149,7 +149,7 @@ func (w *world) callProvider() error {
 		if !w.carryOut(g, call) {
 			return fmt.Errorf("group %q, at %d of %d to %d machines, refuses the call %v", g.Name, len(g.machines), g.MinSize, g.MaxSize, call)
 		}
-		w.decideAt(w.now)
+		w.decideAfterAnswer()
 	}
 	return nil
 }

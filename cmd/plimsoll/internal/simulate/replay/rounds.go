@@ -8,34 +8,30 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-const (
-	// A live server lets newly unschedulable pods gather like this before it decides.
-	batchQuiet = time.Second
-	batchMost  = 5 * time.Second
-	roundRest  = 500 * time.Millisecond
-
-	maxWarnings = 10
-)
+const maxWarnings = 10
 
 // rounds says when to decide next. It keeps a live server's pace, but leaves out the scans at which
 // neither the cluster nor a clock can have changed the decision.
 type rounds struct {
-	last, asked          time.Duration
-	batchEnd, batchLimit time.Duration
+	pace pace.Pace
+	last time.Duration
 	// growing is set while a purchase is under way, whose progress is then worth a round.
 	growing bool
 }
 
-func (r rounds) next() time.Duration {
-	return min(r.asked, r.batchEnd, r.batchLimit)
+func (w *world) nextRound() time.Duration {
+	due := w.rounds.pace.Due()
+	if due.IsZero() {
+		return never
+	}
+	return due.Sub(w.start)
 }
 
-func (w *world) decideAt(when time.Duration) {
-	w.rounds.asked = min(w.rounds.asked, max(when, w.rounds.last+roundRest))
-}
+func (w *world) decideAt(when time.Duration) { w.rounds.pace.Ask(w.start.Add(when)) }
 
 // decideAtNextScan notes a change that the server is in no hurry to see.
 func (w *world) decideAtNextScan() {
@@ -45,10 +41,10 @@ func (w *world) decideAtNextScan() {
 }
 
 // decideAfterBatch asks for a round once the changes like this one have come too.
-func (w *world) decideAfterBatch() {
-	w.rounds.batchEnd = w.now + batchQuiet
-	w.rounds.batchLimit = min(w.rounds.batchLimit, w.now+batchMost)
-}
+func (w *world) decideAfterBatch() { w.rounds.pace.Batch(w.clock()) }
+
+// decideAfterAnswer asks for the round that takes in a provider's answer.
+func (w *world) decideAfterAnswer() { w.rounds.pace.FollowUp(w.clock()) }
 
 // news is what has changed since the last round.
 type news struct {
@@ -110,10 +106,12 @@ func (w *world) round() error {
 		}
 	}
 
-	w.rounds = rounds{last: w.now, asked: never, batchEnd: never, batchLimit: never}
-	w.rounds.growing = len(next.GetPurchases()) > 0 || len(plan.GetScaleUps()) > 0 || plan.GetStatus().GetNodes().GetUnregistered() > 0
+	w.rounds.last = w.now
+	w.rounds.pace.Ran(w.clock(), 0)
+	w.rounds.growing = len(next.GetPurchases()) > 0 || len(plan.GetScaleUps()) > 0 ||
+		plan.GetStatus().GetNodes().GetUnregistered() > 0
 	if wake := plan.GetStatus().GetWake(); wake != nil {
-		w.decideAt(min(wake.AsTime().Sub(w.start), never/2))
+		w.rounds.pace.Wake(wake.AsTime(), w.clock(), w.clock())
 	}
 	if w.everyScan && w.now < w.lastWork+time.Hour {
 		w.decideAtNextScan()

@@ -59,7 +59,6 @@ func newWorld(scenario Scenario, s settings.Settings) (*world, error) {
 		shapes:   map[string]*shape{},
 		cluster:  decision.NewCluster(),
 		ledger:   &pb.Ledger{Format: ledger.Format, Id: "replay", Epoch: 1, Revision: 1},
-		rounds:   rounds{asked: never, batchEnd: never, batchLimit: never},
 	}
 	if w.start.IsZero() {
 		w.start = time.Unix(undatedStart, 0)
@@ -75,7 +74,7 @@ func newWorld(scenario Scenario, s settings.Settings) (*world, error) {
 
 func (w *world) run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		next := w.rounds.next()
+		next := w.nextRound()
 		if len(w.agenda.events) > 0 {
 			next = min(next, w.agenda.events[0].at)
 		}
@@ -88,7 +87,7 @@ func (w *world) run(ctx context.Context) error {
 			due.happen()
 		}
 		w.schedule()
-		if w.rounds.next() <= w.now {
+		if w.nextRound() <= w.now {
 			if err := w.round(); err != nil {
 				return err
 			}
