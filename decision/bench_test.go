@@ -12,7 +12,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/testing/workload"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -25,7 +25,7 @@ func generated(t testing.TB, name string, scale float64) (*pb.Delta, *pb.Groups,
 	must(t, err)
 	delta := new(pb.Delta)
 	for _, object := range w.Objects {
-		trim.Add(delta, object)
+		kinds.Add(delta, object)
 	}
 	file, err := groupfile.Parse(name, w.Groups)
 	must(t, err)

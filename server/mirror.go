@@ -5,6 +5,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -13,8 +14,9 @@ import (
 type mirror struct {
 	cluster    *decision.Cluster
 	maxObjects int
-	// received counts the objects in the snapshot's chunks.
-	received int
+	// These count the snapshot's chunks, their objects, and those that are of baseline kinds.
+	chunks, received, baseline int
+
 	whole    bool
 	sequence uint64
 }
@@ -27,7 +29,9 @@ func (m *mirror) addChunk(chunk *pb.Delta) error {
 	if m.whole {
 		return malformed("a snapshot chunk came after the snapshot's end")
 	}
-	m.received += countObjects(chunk)
+	m.chunks++
+	m.received += deltas.Count(chunk)
+	m.baseline += deltas.CountBaseline(chunk)
 	if err := m.checkSize(m.received); err != nil {
 		return err
 	}
@@ -38,8 +42,11 @@ func (m *mirror) endSnapshot(end *pb.SnapshotEnd) error {
 	if m.whole {
 		return malformed("the snapshot ended twice")
 	}
-	if end.GetObjects() != int64(m.received) {
-		return malformed("the snapshot's end counts %d objects, and its chunks held %d", end.GetObjects(), m.received)
+	if end.GetObjects() != int64(m.baseline) {
+		return malformed("the snapshot's end counts %d objects, and its chunks held %d", end.GetObjects(), m.baseline)
+	}
+	if end.GetChunks() != 0 && end.GetChunks() != int64(m.chunks) {
+		return malformed("the snapshot's end counts %d chunks, and %d came", end.GetChunks(), m.chunks)
 	}
 	m.whole = true
 	return nil
@@ -53,7 +60,7 @@ func (m *mirror) addDelta(numbered *pb.NumberedDelta) error {
 	if numbered.GetSequence() != m.sequence {
 		return malformed("delta %d came where %d was due", numbered.GetSequence(), m.sequence)
 	}
-	if err := m.checkSize(countObjects(numbered.GetDelta())); err != nil {
+	if err := m.checkSize(deltas.Count(numbered.GetDelta())); err != nil {
 		return err
 	}
 	return m.apply(numbered.GetDelta())
@@ -75,10 +82,4 @@ func (m *mirror) checkSize(objects int) error {
 			"the cluster has more than %d objects, which is the server's --max-cluster-objects", m.maxObjects)
 	}
 	return nil
-}
-
-func countObjects(d *pb.Delta) int {
-	return len(d.GetNodes()) + len(d.GetPods()) + len(d.GetDaemonSets()) + len(d.GetBudgets()) +
-		len(d.GetNamespaces()) + len(d.GetVolumes()) + len(d.GetClaims()) + len(d.GetStorageClasses()) +
-		len(d.GetCsiNodes()) + len(d.GetConfigMaps())
 }

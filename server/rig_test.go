@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -190,7 +191,7 @@ func connect(t testing.TB, client pb.DecisionServiceClient, o opening) *agent {
 		o.ledger = emptyLedger()
 	}
 	return open(t, client, &agent{ledger: o.ledger, conduct: o.conduct},
-		hello(o.hello), chunk(o.snapshot), snapshotEnd(countObjects(o.snapshot)), committed(o.ledger, 0))
+		hello(o.hello), chunk(o.snapshot), snapshotEnd(deltas.Count(o.snapshot)), committed(o.ledger, 0))
 }
 
 func (r *rig) connect(o opening) *agent { return connect(r.t, r.client(), o) }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -112,5 +114,22 @@ func (s *Server) serve(ctx context.Context, t *tenant, hello *pb.Hello, requests
 	log := t.log.With(zap.String("agent", listing.Clip(hello.GetAgent())))
 	log.Info("an agent connected", zap.String("version", listing.Clip(hello.GetVersion())), zap.Bool("dryRun", hello.GetDryRun()))
 	defer log.Info("an agent's stream ended")
-	return newSession(t, newMirror(s.maxObjects), hello.GetDryRun(), send, log).run(ctx, requests)
+	if slices.ContainsFunc(hello.GetKinds(), func(kind pb.Kind) bool { return !deltas.Known(kind) }) {
+		log.Warn("the agent watches kinds that this server does not know, so they are passed over; upgrade the server")
+	}
+	return newSession(t, newMirror(s.maxObjects), hello.GetDryRun(), withHello(send), log).run(ctx, requests)
+}
+
+// withHello adds the server's hello to the first round. In a response of its own, an agent that
+// does not know of it would take it for a round with no plan.
+func withHello(send func(*pb.SyncResponse) error) func(*pb.SyncResponse) error {
+	return func(response *pb.SyncResponse) error {
+		if response.GetRound() == 1 {
+			response.Hello = &pb.ServerHello{}
+			for _, kind := range deltas.Kinds {
+				response.Hello.Kinds = append(response.Hello.Kinds, kind.ID)
+			}
+		}
+		return send(response)
+	}
 }

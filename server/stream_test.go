@@ -37,6 +37,7 @@ func badStreams() []badStream {
 		{begun(hello(nil)), codes.InvalidArgument, "second hello"},
 		{begun(&pb.SyncRequest{}), codes.InvalidArgument, "empty"},
 		{begun(chunk(two), snapshotEnd(3)), codes.InvalidArgument, "counts 3 objects"},
+		{begun(chunk(two), countedEnd(2, 2)), codes.InvalidArgument, "counts 2 chunks"},
 		{begun(chunk(pods(&pb.Pod{}))), codes.InvalidArgument, "name"},
 		{begun(delta(1, two)), codes.InvalidArgument, "before the snapshot's end"},
 		{begun(committed(emptyLedger(), 0)), codes.InvalidArgument, "before the snapshot's end"},

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
@@ -39,6 +40,9 @@ type Config struct {
 	// Client reaches the cluster's API server, and Conn the decision server.
 	Client kubernetes.Interface
 	Conn   grpc.ClientConnInterface
+	// Dynamic reads custom resources from the same API server. Without it the features that need
+	// them are off.
+	Dynamic dynamic.Interface
 	// Cluster is the cluster's name at the server. With mutual TLS the certificate gives it.
 	Cluster string
 	// Identity must differ between agents. By default it is the host's name and a random suffix.

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -41,13 +42,14 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 	defer a.metrics.Leading(false)
 
 	l := &leadership{agent: a, store: store, cache: clustercache.New(clustercache.Options{
-		Client: a.Client, Log: a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch,
+		Clients: kinds.Clients{Typed: a.Client, Dynamic: a.Dynamic},
+		Log:     a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch,
 		PriorityNamespace: a.PriorityNamespace, YuniKornNamespace: a.YuniKornNamespace,
 	})}
 	l.reporters = append(l.reporters, a.metrics.Round, (&report.Journal{Log: a.Logger}).Round)
 	loops := []func(context.Context){(&stream.Client{
 		Server: pb.NewDecisionServiceClient(a.Conn),
-		Hello:  &pb.Hello{Cluster: a.Cluster, Agent: a.Identity, Version: version.String(), DryRun: a.DryRun},
+		Hello:  a.hello(),
 		Cache:  l.cache, Store: store, Metrics: a.metrics, Log: a.Logger, Round: l.round,
 	}).Run}
 	if !a.DryRun {
@@ -68,6 +70,14 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 		}
 	})
 	return store.WatchFencing(ctx)
+}
+
+func (a *agent) hello() *pb.Hello {
+	hello := &pb.Hello{Cluster: a.Cluster, Agent: a.Identity, Version: version.String(), DryRun: a.DryRun}
+	for _, kind := range kinds.All {
+		hello.Kinds = append(hello.Kinds, kind.ID)
+	}
+	return hello
 }
 
 func (a *agent) limits() guard.Limits {

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
 	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
@@ -104,9 +104,11 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer conn.Close()
-	if config.Client, err = f.kubeClient(); err != nil {
+	clients, err := f.kubeClients()
+	if err != nil {
 		return err
 	}
+	config.Client, config.Dynamic = clients.Typed, clients.Dynamic
 	registry := transport.NewRegistry()
 	config.Conn, config.Metrics = conn, registry
 	group, ctx := errgroup.WithContext(cmd.Context())
@@ -128,20 +130,20 @@ func nodeSelector(flag, text string) (labels.Selector, error) {
 	return selector, nil
 }
 
-func (f *agentFlags) kubeClient() (kubernetes.Interface, error) {
+func (f *agentFlags) kubeClients() (kinds.Clients, error) {
 	config, err := kubeclient.Load(f.kubeconfig, f.context)
 	if errors.Is(err, kubeclient.ErrNoCluster) {
-		return nil, errors.New("no cluster to watch: give --kubeconfig, or run the agent in a pod")
+		return kinds.Clients{}, errors.New("no cluster to watch: give --kubeconfig, or run the agent in a pod")
 	}
 	if err != nil {
-		return nil, err
+		return kinds.Clients{}, err
 	}
 	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "plimsoll-agent/"+version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	client, err := kubernetes.NewForConfig(config)
+	clients, err := kinds.NewClients(config)
 	if err != nil {
-		return nil, fmt.Errorf("setting up the Kubernetes client: %w", err)
+		return kinds.Clients{}, fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
-	return client, nil
+	return clients, nil
 }

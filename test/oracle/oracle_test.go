@@ -15,7 +15,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -112,7 +112,7 @@ func compare(t *testing.T, seed int, total *tally) {
 func askPlimsoll(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) (verdicts [][]*pb.Verdict) {
 	var delta pb.Delta
 	for _, object := range objects {
-		trim.Add(&delta, object)
+		kinds.Add(&delta, object)
 	}
 	cluster := decision.NewCluster()
 	if err := cluster.Apply(&delta); err != nil {

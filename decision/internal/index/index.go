@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -34,6 +35,7 @@ type Index struct {
 	// PVCUsers counts the bound pods that mount each claim.
 	PVCUsers map[Key]int
 
+	// These are short for [Namespaced] and [ClusterScoped], which serve every kind but nodes and pods.
 	DaemonSets     map[Key]*pb.DaemonSet
 	PDBs           map[Key]*pb.Budget
 	PVCs           map[Key]*pb.Claim
@@ -43,6 +45,8 @@ type Index struct {
 	StorageClasses map[string]*pb.StorageClass
 	CSINodes       map[string]*pb.CsiNode
 
+	tables    map[pb.Kind]table
+	watched   map[pb.Kind]bool // only the kinds that a delta has named
 	hosts     map[string]*Host
 	nodeCount int
 	sorted    []*Host // nil once a node has come or gone
@@ -67,28 +71,44 @@ type Host struct {
 
 // New returns an empty cluster.
 func New() *Index {
-	return &Index{
+	ix := &Index{
 		Pods:            map[Key]*Pod{},
 		Unbound:         &Host{},
 		ReplicaGroups:   map[string]*ReplicaGroup{},
 		SchedulingSpecs: map[string]*SchedulingSpec{},
 		PVCUsers:        map[Key]int{},
-		DaemonSets:      map[Key]*pb.DaemonSet{},
-		PDBs:            map[Key]*pb.Budget{},
-		PVCs:            map[Key]*pb.Claim{},
-		ConfigMaps:      map[Key]*pb.ConfigMap{},
-		Namespaces:      map[string]*pb.Namespace{},
-		PVs:             map[string]*pb.Volume{},
-		StorageClasses:  map[string]*pb.StorageClass{},
-		CSINodes:        map[string]*pb.CsiNode{},
+		tables:          newTables(),
+		watched:         map[pb.Kind]bool{},
 		hosts:           map[string]*Host{},
 	}
+	ix.DaemonSets = Namespaced[*pb.DaemonSet](ix)
+	ix.PDBs = Namespaced[*pb.Budget](ix)
+	ix.PVCs = Namespaced[*pb.Claim](ix)
+	ix.ConfigMaps = Namespaced[*pb.ConfigMap](ix)
+	ix.Namespaces = ClusterScoped[*pb.Namespace](ix)
+	ix.PVs = ClusterScoped[*pb.Volume](ix)
+	ix.StorageClasses = ClusterScoped[*pb.StorageClass](ix)
+	ix.CSINodes = ClusterScoped[*pb.CsiNode](ix)
+	return ix
 }
 
 // Objects counts what the index holds.
 func (ix *Index) Objects() int {
-	return len(ix.Pods) + ix.nodeCount + len(ix.DaemonSets) + len(ix.PDBs) + len(ix.PVCs) + len(ix.ConfigMaps) +
-		len(ix.Namespaces) + len(ix.PVs) + len(ix.StorageClasses) + len(ix.CSINodes)
+	count := len(ix.Pods) + ix.nodeCount
+	for _, t := range ix.tables {
+		count += t.objects.Len()
+	}
+	return count
+}
+
+// Watched reports whether the index has every object of a kind. If not, an absent object proves
+// nothing: the agent may be too old to know the kind, or may lack its API or the right to read it.
+func (ix *Index) Watched(kind pb.Kind) bool {
+	if watched, said := ix.watched[kind]; said {
+		return watched
+	}
+	t, known := ix.tables[kind]
+	return deltas.Baseline(kind) || known && t.objects.Len() > 0
 }
 
 // Hosts returns the hosts that have a Node, in order of name.
@@ -128,33 +148,19 @@ func (ix *Index) Apply(delta *pb.Delta) error {
 		ix.putNode(node)
 	}
 	ix.putPods(delta.GetPods())
-	putNamespaced(ix.DaemonSets, delta.GetDaemonSets())
-	putNamespaced(ix.PDBs, delta.GetBudgets())
-	putNamespaced(ix.PVCs, delta.GetClaims())
-	putNamespaced(ix.ConfigMaps, delta.GetConfigMaps())
-	putNamed(ix.Namespaces, delta.GetNamespaces())
-	putNamed(ix.PVs, delta.GetVolumes())
-	putNamed(ix.StorageClasses, delta.GetStorageClasses())
-	putNamed(ix.CSINodes, delta.GetCsiNodes())
+	for _, t := range ix.tables {
+		t.put(delta)
+	}
+	ix.setWatched(delta.GetUnwatchedKinds(), false)
+	ix.setWatched(delta.GetWatchedKinds(), true)
 	return nil
 }
 
-type named interface{ GetName() string }
-
-type namespaced interface {
-	named
-	GetNamespace() string
-}
-
-func putNamed[T named](into map[string]T, objects []T) {
-	for _, object := range objects {
-		into[object.GetName()] = object
-	}
-}
-
-func putNamespaced[T namespaced](into map[Key]T, objects []T) {
-	for _, object := range objects {
-		into[Key{object.GetNamespace(), object.GetName()}] = object
+func (ix *Index) setWatched(kinds []pb.Kind, watched bool) {
+	for _, kind := range kinds {
+		if deltas.Known(kind) {
+			ix.watched[kind] = watched
+		}
 	}
 }
 
@@ -169,23 +175,8 @@ func (ix *Index) remove(object *pb.ObjectKey) {
 		}
 	case pb.Kind_KIND_POD:
 		ix.removePod(key)
-	case pb.Kind_KIND_DAEMON_SET:
-		delete(ix.DaemonSets, key)
-	case pb.Kind_KIND_BUDGET:
-		delete(ix.PDBs, key)
-	case pb.Kind_KIND_CLAIM:
-		delete(ix.PVCs, key)
-	case pb.Kind_KIND_CONFIG_MAP:
-		delete(ix.ConfigMaps, key)
-	case pb.Kind_KIND_NAMESPACE:
-		delete(ix.Namespaces, key.Name)
-	case pb.Kind_KIND_VOLUME:
-		delete(ix.PVs, key.Name)
-	case pb.Kind_KIND_STORAGE_CLASS:
-		delete(ix.StorageClasses, key.Name)
-	case pb.Kind_KIND_CSI_NODE:
-		delete(ix.CSINodes, key.Name)
-	case pb.Kind_KIND_UNSPECIFIED:
+	default:
+		ix.tables[object.GetKind()].remove(key)
 	}
 }
 

@@ -4,41 +4,52 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
+// validate returns the first fault of each kind.
 func validate(delta *pb.Delta) error {
 	for _, key := range delta.GetRemovals() {
-		if _, known := pb.Kind_name[int32(key.GetKind())]; !known || key.GetKind() == pb.Kind_KIND_UNSPECIFIED {
+		if !deltas.Known(key.GetKind()) {
 			return fmt.Errorf("the removal of %q has no known kind", key.GetName())
 		}
 	}
-	return errors.Join(
-		each("Node", delta.GetNodes(), func(node *pb.Node) error {
-			return errors.Join(notNegative("allocatable", node.GetAllocatable()), notNegative("capacity", node.GetCapacity()))
-		}),
-		each("Pod", delta.GetPods(), func(pod *pb.Pod) error { return notNegative("requests", pod.GetSpec().GetRequests()) }),
-		each("DaemonSet", delta.GetDaemonSets(), func(set *pb.DaemonSet) error { return notNegative("requests", set.GetSpec().GetRequests()) }),
-		each("PodDisruptionBudget", delta.GetBudgets(), nil),
-		each("Namespace", delta.GetNamespaces(), nil),
-		each("PersistentVolume", delta.GetVolumes(), nil),
-		each("PersistentVolumeClaim", delta.GetClaims(), nil),
-		each("StorageClass", delta.GetStorageClasses(), nil),
-		each("CSINode", delta.GetCsiNodes(), nil),
-		each("ConfigMap", delta.GetConfigMaps(), nil),
-	)
+	var faults []error
+	for _, kind := range deltas.Kinds {
+		faults = append(faults, validateKind(kind, delta))
+	}
+	return errors.Join(faults...)
 }
 
-func each[T named](kind string, objects []T, check func(T) error) error {
+func validateKind(kind deltas.Kind, delta *pb.Delta) error {
+	if kind.ID == pb.Kind_KIND_POD {
+		// There can be very many, so they are spared reflection.
+		return each(kind, delta.GetPods(), func(pod *pb.Pod) error {
+			return notNegative("requests", pod.GetSpec().GetRequests())
+		})
+	}
+	return each(kind, kind.In(delta), checkAmounts)
+}
+
+func each[T deltas.Object](kind deltas.Kind, objects []T, check func(T) error) error {
 	for _, object := range objects {
 		if object.GetName() == "" {
 			return fmt.Errorf("a %s has no name", kind)
 		}
-		if check != nil {
-			if err := check(object); err != nil {
-				return fmt.Errorf("%s %s: %w", kind, object.GetName(), err)
-			}
+		if err := check(object); err != nil {
+			return fmt.Errorf("%s %s: %w", kind, object.GetName(), err)
 		}
+	}
+	return nil
+}
+
+func checkAmounts(object deltas.Object) error {
+	switch o := object.(type) {
+	case *pb.Node:
+		return errors.Join(notNegative("allocatable", o.GetAllocatable()), notNegative("capacity", o.GetCapacity()))
+	case interface{ GetSpec() *pb.PodSpec }:
+		return notNegative("requests", o.GetSpec().GetRequests())
 	}
 	return nil
 }

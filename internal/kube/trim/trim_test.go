@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -53,7 +54,7 @@ func checkAdd(t *testing.T, given, wanted string) {
 		t.Fatal(err)
 	}
 	untouched := object.DeepCopyObject()
-	if added := trim.Add(&got, object); added != (proto.Size(&want) > 0) || !proto.Equal(&got, &want) {
+	if added := kinds.Add(&got, object); added != (proto.Size(&want) > 0) || !proto.Equal(&got, &want) {
 		t.Errorf("added: %t\n got %v\nwant %v", added, &got, &want)
 	}
 	if !equality.Semantic.DeepEqual(object, untouched) {

@@ -14,18 +14,18 @@ import (
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // Options say what a Cache watches.
 type Options struct {
-	Client kubernetes.Interface
-	Log    *zap.Logger
+	Clients kinds.Clients
+	Log     *zap.Logger
 	// AgentNodes selects the nodes on which the agent can run.
 	AgentNodes labels.Selector
 	// Untouchable says why the agent would refuse to remove a node, or returns nil.
@@ -41,50 +41,109 @@ type Cache struct {
 	sources      []*source
 	nodes, pods  *source
 	nodesChanged pace.Signal
-	progress     pace.Signal
 
 	mu   sync.Mutex // Also guards the sources' objects and states.
 	feed *Feed
+	// progress is closed, and replaced, when a source's state changes.
+	progress chan struct{}
 }
 
 // New returns an empty Cache, which Run fills.
 func New(options Options) *Cache {
-	c := &Cache{options: options, nodesChanged: pace.NewSignal(), progress: pace.NewSignal()}
-	c.addSources()
+	c := &Cache{options: options, nodesChanged: pace.NewSignal(), progress: make(chan struct{})}
+	for _, kind := range kinds.All {
+		switch kind.ID {
+		case pb.Kind_KIND_NODE:
+			c.nodes = c.addSource(kind, objectName{})
+		case pb.Kind_KIND_POD:
+			c.pods = c.addSource(kind, objectName{})
+		case pb.Kind_KIND_CONFIG_MAP:
+			// Each is watched by name, so that the agent needs no right to read other ConfigMaps.
+			c.addSource(kind, objectName{options.PriorityNamespace, keys.PriorityConfigMap})
+			if namespace := options.YuniKornNamespace; namespace != "" {
+				c.addSource(kind, objectName{namespace, keys.YuniKornConfigMap})
+				c.addSource(kind, objectName{namespace, keys.YuniKornDefaultsConfigMap})
+			}
+		default:
+			c.addSource(kind, objectName{})
+		}
+	}
 	return c
+}
+
+// addSource watches one object or, given no name, all of the kind.
+func (c *Cache) addSource(kind *kinds.Kind, only objectName) *source {
+	s := &source{
+		cache: c, kind: kind, name: kind.Label, only: only.name,
+		client: kind.Connect(c.options.Clients, only.namespace), objects: map[objectName]*object{},
+	}
+	if only.name != "" {
+		s.name = "the " + kind.Name + " " + only.namespace + "/" + only.name
+	}
+	c.sources = append(c.sources, s)
+	return s
 }
 
 // Run watches the cluster until ctx ends.
 func (c *Cache) Run(ctx context.Context) {
 	var watchers sync.WaitGroup
 	for _, s := range c.sources {
-		watchers.Go(func() { s.run(ctx) })
+		if s.kind.Optional {
+			watchers.Go(func() { s.runOptional(ctx) })
+			watchers.Go(func() { s.limitDelay(ctx) })
+		} else {
+			watchers.Go(func() { s.runRequired(ctx) })
+		}
 	}
 	watchers.Wait()
 }
 
-// Wait blocks until every kind has been listed, and reports false if ctx ended first.
+// Wait blocks until every kind has been listed or switched off, and reports false if ctx ended first.
 func (c *Cache) Wait(ctx context.Context) bool {
-	for c.Stale() != nil {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-c.progress:
-		}
-	}
-	return true
+	return c.await(ctx, func() bool { return c.stale() == nil })
 }
 
-// Stale returns an error while the Cache may be missing changes.
+// Stale returns an error while the Cache may be missing changes to a kind that is not switched off.
 func (c *Cache) Stale() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.stale()
+}
+
+func (c *Cache) stale() error {
 	for _, s := range c.sources {
-		if !s.listed || !s.watching {
+		if s.interrupted() {
 			return fmt.Errorf("the watch of %s is interrupted", s.name)
 		}
 	}
 	return nil
+}
+
+// await blocks until the sources' states meet a condition, which runs with the lock held. It
+// reports false if ctx ended first.
+func (c *Cache) await(ctx context.Context, condition func() bool) bool {
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		met, progress := condition(), c.progress
+		c.mu.Unlock()
+		if met {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+		case <-progress:
+		}
+	}
+	return false
+}
+
+// changeState runs change with the lock held, and then wakes all that await a state.
+func (c *Cache) changeState(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	close(c.progress)
+	c.progress = make(chan struct{})
 }
 
 // Nodes returns every node by name. The messages must not be changed.
@@ -137,7 +196,7 @@ func (c *Cache) set(s *source, id objectName, next *object) {
 	default:
 		s.objects[id] = next
 	}
-	if c.feed != nil {
+	if c.feed != nil && !s.off {
 		c.feed.note(s, id)
 	}
 	if s == c.nodes {

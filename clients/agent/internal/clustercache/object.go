@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -33,7 +34,7 @@ type object struct {
 
 type sharedFields [2]unique.Handle[string]
 
-var podsField = new(pb.Delta).ProtoReflect().Descriptor().Fields().ByName("pods").Number()
+var podsField = kinds.ByID(pb.Kind_KIND_POD).Field
 
 // appendDelta adds a Delta of this object alone. Encoded deltas, joined, are one delta of them all.
 func (o *object) appendDelta(to []byte) []byte {
@@ -54,8 +55,9 @@ func (o *object) equal(other *object) bool {
 func (o *object) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 func (o *object) DeepCopyObject() runtime.Object   { return o }
 
-func (c *Cache) encode(id objectName, whole runtime.Object) (*object, error) {
-	trimmed, err := c.encodeValid(id, whole)
+// encode returns nil for an object that has no bearing on scaling.
+func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
+	trimmed, err := s.encodeValid(id, whole)
 	if err == nil {
 		return trimmed, nil
 	}
@@ -68,23 +70,26 @@ func (c *Cache) encode(id objectName, whole runtime.Object) (*object, error) {
 	if err := json.Unmarshal(text, mended); err != nil {
 		return nil, fmt.Errorf("mending its text: %w", err)
 	}
-	return c.encodeValid(id, mended)
+	return s.encodeValid(id, mended)
 }
 
-func (c *Cache) encodeValid(id objectName, whole runtime.Object) (*object, error) {
-	if pod, ok := whole.(*corev1.Pod); ok {
-		return encodePod(id, trim.Pod(pod))
-	}
+func (s *source) encodeValid(id objectName, whole runtime.Object) (*object, error) {
 	trimmed := &object{id: id}
-	var delta pb.Delta
-	if node, ok := whole.(*corev1.Node); ok {
-		trimmed.node = c.TrimNode(node)
-		delta.Nodes = []*pb.Node{trimmed.node}
-	} else if !trim.Add(&delta, whole) {
-		return nil, fmt.Errorf("a %T has no trimmed form", whole)
+	var message proto.Message
+	switch whole := whole.(type) {
+	case *corev1.Pod:
+		return encodePod(id, trim.Pod(whole))
+	case *corev1.Node:
+		trimmed.node = s.cache.TrimNode(whole)
+		message = trimmed.node
+	default:
+		message = s.kind.Trim(whole)
 	}
-	var err error
-	trimmed.encoded, err = marshal(&delta)
+	if message == nil {
+		return nil, nil
+	}
+	encoded, err := marshal(message)
+	trimmed.encoded = protowire.AppendBytes(protowire.AppendTag(nil, s.kind.Field, protowire.BytesType), encoded)
 	return trimmed, err
 }
 

@@ -2,12 +2,10 @@ package clustercache
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
 	"go.uber.org/zap"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -17,11 +15,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
-	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 )
 
 const (
-	pageSize    = 500
 	pageTimeout = time.Minute
 	// client-go would wait up to a minute, long after a restarted API server is back.
 	firstRetry, longestRetry = 250 * time.Millisecond, 3 * time.Second
@@ -29,40 +26,40 @@ const (
 
 // source is an informer for one kind: client-go's reflector, with the Cache as its store.
 type source struct {
-	cache   *Cache
-	name    string
-	kind    pb.Kind
-	example runtime.Object
+	cache  *Cache
+	kind   *kinds.Kind
+	client kinds.Client
+	name   string
 	// only is the name of the one object to watch. Empty for all.
-	only      string
-	listPage  func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	openWatch func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	only string
 
 	objects          map[objectName]*object
 	listed, watching bool
+	// off is set while the agent does without an optional source, and sends none of its objects.
+	off bool
+	// worked says that an optional source has been current since its last attempt ended. If it has
+	// not, failure is why that one ended.
+	worked  bool
+	failure error
 }
 
 var _ cache.TransformingStore = (*source)(nil)
 
-func (s *source) run(ctx context.Context) {
-	lister := cache.ToListWatcherWithWatchListSemantics(
-		&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}, s.cache.options.Client)
+// current reports whether no change can be missing. The caller holds the lock.
+func (s *source) current() bool { return s.listed && s.watching }
+
+// interrupted reports whether the agent has to wait for the source. The caller holds the lock.
+func (s *source) interrupted() bool { return !s.current() && !s.off }
+
+func (s *source) runRequired(ctx context.Context) {
 	retry := pace.Backoff{First: firstRetry, Max: longestRetry}
 	for {
-		started := time.Now()
-		err := cache.NewReflectorWithOptions(lister, s.example, s, cache.ReflectorOptions{
-			Name:    s.name,
-			Backoff: &wait.Backoff{Duration: firstRetry, Factor: 2, Cap: longestRetry, Steps: math.MaxInt32},
-		}).ListAndWatchWithContext(ctx)
-		s.setState(&s.listed, false)
+		err := s.listAndWatch(ctx, &retry)
 		if ctx.Err() != nil {
 			return
 		}
 		if err != nil {
 			s.cache.options.Log.Warn("cannot watch "+s.name, zap.Error(err))
-		}
-		if time.Since(started) > time.Minute {
-			retry.Reset()
 		}
 		if !pace.Sleep(ctx, retry.Next()) {
 			return
@@ -70,11 +67,30 @@ func (s *source) run(ctx context.Context) {
 	}
 }
 
+// listAndWatch keeps the source current until its watch cannot be resumed. If that was for
+// long, it resets the backoff.
+func (s *source) listAndWatch(ctx context.Context, retry *pace.Backoff) error {
+	started := time.Now()
+	lister := cache.ToListWatcherWithWatchListSemantics(
+		&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}, s.client.Origin)
+	err := cache.NewReflectorWithOptions(lister, s.kind.New(), s, cache.ReflectorOptions{
+		Name:    s.name,
+		Backoff: &wait.Backoff{Duration: firstRetry, Factor: 2, Cap: longestRetry, Steps: math.MaxInt32},
+	}).ListAndWatchWithContext(ctx)
+	s.cache.changeState(func() { s.listed, s.watching = false, false })
+	if time.Since(started) > time.Minute {
+		retry.Reset()
+	}
+	return err
+}
+
 func (s *source) setState(state *bool, value bool) {
-	s.cache.mu.Lock()
-	*state = value
-	s.cache.mu.Unlock()
-	s.cache.progress.Raise()
+	s.cache.changeState(func() {
+		*state = value
+		if s.current() {
+			s.switchOn()
+		}
+	})
 }
 
 func (s *source) fieldSelector() string {
@@ -86,34 +102,24 @@ func (s *source) fieldSelector() string {
 
 // list trims page by page, where the reflector's own paging would hold every whole object at once.
 // It asks for the newest state: a lagging API server must not show a new leader the past.
-func (s *source) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (s *source) list(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
 	all := &internalversion.List{}
-	options := metav1.ListOptions{Limit: pageSize, FieldSelector: s.fieldSelector()}
-	for {
-		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := s.listPage(pageCtx, options)
-		cancel()
-		if err != nil {
-			return nil, err
-		}
-		err = meta.EachListItem(page, func(whole runtime.Object) error {
-			all.Items = append(all.Items, s.trim(whole))
-			return nil
-		})
-		if err != nil {
-			return nil, fmt.Errorf("reading a page: %w", err)
-		}
-		pageMeta := page.(metav1.ListInterface)
-		all.ResourceVersion = pageMeta.GetResourceVersion()
-		if options.Continue = pageMeta.GetContinue(); options.Continue == "" {
-			return all, nil
-		}
-	}
+	all.ResourceVersion, err = kinds.ListAll(ctx, s.listPage, func(whole runtime.Object) {
+		all.Items = append(all.Items, s.trim(whole))
+	})
+	return all, err
+}
+
+func (s *source) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	options.FieldSelector = s.fieldSelector()
+	return s.client.List(ctx, options)
 }
 
 func (s *source) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.FieldSelector = s.fieldSelector()
-	watcher, err := s.openWatch(ctx, options)
+	watcher, err := s.client.Watch(ctx, options)
 	s.setState(&s.watching, err == nil)
 	return watcher, err
 }
@@ -128,7 +134,7 @@ func (s *source) trim(item any) *object {
 	if s.only != "" && id.name != s.only {
 		return nil
 	}
-	trimmed, err := s.cache.encode(id, item.(runtime.Object))
+	trimmed, err := s.encode(id, item.(runtime.Object))
 	if err != nil {
 		s.cache.options.Log.Error("leaving out one of the "+s.name,
 			zap.String("namespace", id.namespace), zap.String("name", id.name), zap.Error(err))
@@ -154,12 +160,12 @@ func (s *source) Transformer() cache.TransformFunc {
 
 func (s *source) Add(whole any) error { return s.Update(whole) }
 
+// Update removes an object that is no longer to be kept, as a new list would.
 func (s *source) Update(whole any) error {
-	if trimmed := s.trim(whole); trimmed != nil {
-		s.cache.mu.Lock()
-		defer s.cache.mu.Unlock()
-		s.cache.set(s, trimmed.id, trimmed)
-	}
+	trimmed := s.trim(whole)
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.cache.set(s, nameOf(whole), trimmed)
 	return nil
 }
 

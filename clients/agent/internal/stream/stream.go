@@ -156,6 +156,10 @@ func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error 
 		s.answered = true
 		s.Metrics.Connected(true)
 		s.Log.Info("the server is deciding for this cluster")
+		unknown := s.feed.ServerKnows(response.GetHello().GetKinds())
+		if len(unknown) > 0 {
+			s.Log.Warn("the server does not know some kinds, so their features are off; upgrade it", zap.Strings("kinds", unknown))
+		}
 	}
 	s.Round(ctx, response)
 	if response.GetProposal() == nil {
@@ -168,12 +172,13 @@ func (s *session) sendSnapshot(snapshot clustercache.Batch) error {
 	if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_Hello{Hello: s.Hello}}); err != nil {
 		return err
 	}
+	end := &pb.SnapshotEnd{Objects: int64(snapshot.BaselineObjects())}
 	for chunk := range snapshot.Chunks() {
+		end.Chunks++
 		if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotChunk{SnapshotChunk: chunk}}); err != nil {
 			return err
 		}
 	}
-	end := &pb.SnapshotEnd{Objects: int64(snapshot.Objects())}
 	return s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotEnd{SnapshotEnd: end}})
 }
 

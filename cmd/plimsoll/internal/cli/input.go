@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/live"
@@ -19,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kubeclient"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -125,11 +125,11 @@ func (s *source) readCluster(cmd *cobra.Command) (*manifest.Dump, error) {
 	cluster.UserAgent, cluster.Timeout = "plimsoll/"+version.String(), s.timeout
 	cluster.WarningHandler = rest.NoWarnings{}
 	cluster.QPS = -1 // One request is in flight at a time.
-	client, err := kubernetes.NewForConfig(cluster)
+	clients, err := kinds.NewClients(cluster)
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	dump, err := live.Read(cmd.Context(), client, s.namespace, s.ledgerName, s.statusName)
+	dump, err := live.Read(cmd.Context(), clients, s.namespace, s.ledgerName, s.statusName)
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster at %s: %w", cluster.Host, err)
 	}

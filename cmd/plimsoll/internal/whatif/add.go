@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -29,7 +30,7 @@ const (
 	age = 365 * 24 * time.Hour
 )
 
-var kinds = manifest.Kinds{
+var addable = manifest.Kinds{
 	"Pod", "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob",
 	"DaemonSet", "PersistentVolumeClaim", "PriorityClass", "Namespace",
 }
@@ -51,7 +52,7 @@ func Read(paths []string, stdin io.Reader, cluster *pb.Delta, now time.Time) (*p
 	a := newAdder(cluster, now)
 	files := make([][]manifest.Object, len(paths))
 	for i, path := range paths {
-		objects, warnings, err := manifest.Objects([]string{path}, stdin, kinds)
+		objects, warnings, err := manifest.Objects([]string{path}, stdin, addable)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -112,9 +113,9 @@ func (a *adder) addSupport(object manifest.Object) {
 	case *corev1.PersistentVolumeClaim:
 		a.addClaim(o.Namespace, o.Name, o.Spec)
 	case *corev1.Namespace:
-		trim.Add(a.added, o)
+		kinds.Add(a.added, o)
 	case *appsv1.DaemonSet:
-		trim.Add(a.added, o)
+		kinds.Add(a.added, o)
 		a.warnf("DaemonSet %s takes room on new nodes only; its pods on present nodes are not added", o.Name)
 	}
 }

@@ -92,7 +92,7 @@ func TestBadWorkloads(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, kind := range kinds {
+	for _, kind := range addable {
 		f.Add("{kind: " + kind + ", metadata: {name: db}, spec: {replicas: 2, " + template + "}}")
 	}
 	f.Add("{kind: CronJob, metadata: {generateName: c-}, spec: {jobTemplate: {spec: {parallelism: 3, " + template + "}}}}")

@@ -22,7 +22,9 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Kind is a kind of object.
+// Kind is a kind of object. Each is named for its message, of which Delta has one list.
+//
+// Kinds 1 to 10 are the baseline, which every agent and server knows.
 type Kind int32
 
 const (
@@ -168,6 +170,9 @@ func (PodPhase) EnumDescriptor() ([]byte, []int) {
 // removals. Removals apply first. A snapshot is one or more deltas applied to nothing.
 //
 // Objects hold only what scheduling needs. Their times are Unix seconds, and zero is unset.
+//
+// A kind is watched when the cluster has no objects of it but those that were sent. Until a delta
+// says otherwise, the baseline kinds are watched, and any other kind is if an object of it was sent.
 type Delta struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Objects that no longer exist.
@@ -191,7 +196,12 @@ type Delta struct {
 	// New or changed CSINodes.
 	CsiNodes []*CsiNode `protobuf:"bytes,10,rep,name=csi_nodes,json=csiNodes,proto3" json:"csi_nodes,omitempty"`
 	// New or changed priority and queue ConfigMaps.
-	ConfigMaps    []*ConfigMap `protobuf:"bytes,11,rep,name=config_maps,json=configMaps,proto3" json:"config_maps,omitempty"`
+	ConfigMaps []*ConfigMap `protobuf:"bytes,11,rep,name=config_maps,json=configMaps,proto3" json:"config_maps,omitempty"`
+	// Kinds of which objects may be missing from now on, as when the right to list them is. This
+	// removes no object. A kind that the reader does not know is passed over.
+	UnwatchedKinds []Kind `protobuf:"varint,12,rep,packed,name=unwatched_kinds,json=unwatchedKinds,proto3,enum=plimsoll.decision.v1.Kind" json:"unwatched_kinds,omitempty"`
+	// Kinds that are watched from now on. This applies last, and unknown kinds are passed over.
+	WatchedKinds  []Kind `protobuf:"varint,13,rep,packed,name=watched_kinds,json=watchedKinds,proto3,enum=plimsoll.decision.v1.Kind" json:"watched_kinds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +309,20 @@ func (x *Delta) GetCsiNodes() []*CsiNode {
 func (x *Delta) GetConfigMaps() []*ConfigMap {
 	if x != nil {
 		return x.ConfigMaps
+	}
+	return nil
+}
+
+func (x *Delta) GetUnwatchedKinds() []Kind {
+	if x != nil {
+		return x.UnwatchedKinds
+	}
+	return nil
+}
+
+func (x *Delta) GetWatchedKinds() []Kind {
+	if x != nil {
+		return x.WatchedKinds
 	}
 	return nil
 }
@@ -2222,7 +2246,7 @@ var File_plimsoll_decision_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\"plimsoll/decision/v1/cluster.proto\x12\x14plimsoll.decision.v1\x1a#plimsoll/provider/v1/provider.proto\"\x98\x05\n" +
+	"\"plimsoll/decision/v1/cluster.proto\x12\x14plimsoll.decision.v1\x1a#plimsoll/provider/v1/provider.proto\"\x9e\x06\n" +
 	"\x05Delta\x12;\n" +
 	"\bremovals\x18\x01 \x03(\v2\x1f.plimsoll.decision.v1.ObjectKeyR\bremovals\x120\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x1a.plimsoll.decision.v1.NodeR\x05nodes\x12-\n" +
@@ -2239,7 +2263,9 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\tcsi_nodes\x18\n" +
 	" \x03(\v2\x1d.plimsoll.decision.v1.CsiNodeR\bcsiNodes\x12@\n" +
 	"\vconfig_maps\x18\v \x03(\v2\x1f.plimsoll.decision.v1.ConfigMapR\n" +
-	"configMaps\"m\n" +
+	"configMaps\x12C\n" +
+	"\x0funwatched_kinds\x18\f \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x0eunwatchedKinds\x12?\n" +
+	"\rwatched_kinds\x18\r \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\fwatchedKinds\"m\n" +
 	"\tObjectKey\x12.\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.plimsoll.decision.v1.KindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2523,49 +2549,51 @@ var file_plimsoll_decision_v1_cluster_proto_depIdxs = []int32{
 	22, // 8: plimsoll.decision.v1.Delta.storage_classes:type_name -> plimsoll.decision.v1.StorageClass
 	23, // 9: plimsoll.decision.v1.Delta.csi_nodes:type_name -> plimsoll.decision.v1.CsiNode
 	24, // 10: plimsoll.decision.v1.Delta.config_maps:type_name -> plimsoll.decision.v1.ConfigMap
-	0,  // 11: plimsoll.decision.v1.ObjectKey.kind:type_name -> plimsoll.decision.v1.Kind
-	25, // 12: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
-	26, // 13: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
-	27, // 14: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
-	37, // 15: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
-	4,  // 16: plimsoll.decision.v1.Node.allocatable:type_name -> plimsoll.decision.v1.Resources
-	4,  // 17: plimsoll.decision.v1.Node.capacity:type_name -> plimsoll.decision.v1.Resources
-	28, // 18: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
-	29, // 19: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
-	7,  // 20: plimsoll.decision.v1.Pod.spec:type_name -> plimsoll.decision.v1.PodSpec
-	1,  // 21: plimsoll.decision.v1.Pod.phase:type_name -> plimsoll.decision.v1.PodPhase
-	4,  // 22: plimsoll.decision.v1.PodSpec.requests:type_name -> plimsoll.decision.v1.Resources
-	8,  // 23: plimsoll.decision.v1.PodSpec.constraints:type_name -> plimsoll.decision.v1.Constraints
-	30, // 24: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
-	9,  // 25: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	13, // 26: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
-	14, // 27: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
-	15, // 28: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	15, // 29: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	16, // 30: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
-	10, // 31: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
-	11, // 32: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
-	11, // 33: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
-	11, // 34: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
-	12, // 35: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	12, // 36: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
-	12, // 37: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	31, // 38: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
-	7,  // 39: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
-	12, // 40: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	32, // 41: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
-	33, // 42: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
-	34, // 43: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
-	9,  // 44: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	12, // 45: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	9,  // 46: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
-	35, // 47: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
-	36, // 48: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	0,  // 11: plimsoll.decision.v1.Delta.unwatched_kinds:type_name -> plimsoll.decision.v1.Kind
+	0,  // 12: plimsoll.decision.v1.Delta.watched_kinds:type_name -> plimsoll.decision.v1.Kind
+	0,  // 13: plimsoll.decision.v1.ObjectKey.kind:type_name -> plimsoll.decision.v1.Kind
+	25, // 14: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
+	26, // 15: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
+	27, // 16: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
+	37, // 17: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
+	4,  // 18: plimsoll.decision.v1.Node.allocatable:type_name -> plimsoll.decision.v1.Resources
+	4,  // 19: plimsoll.decision.v1.Node.capacity:type_name -> plimsoll.decision.v1.Resources
+	28, // 20: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
+	29, // 21: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
+	7,  // 22: plimsoll.decision.v1.Pod.spec:type_name -> plimsoll.decision.v1.PodSpec
+	1,  // 23: plimsoll.decision.v1.Pod.phase:type_name -> plimsoll.decision.v1.PodPhase
+	4,  // 24: plimsoll.decision.v1.PodSpec.requests:type_name -> plimsoll.decision.v1.Resources
+	8,  // 25: plimsoll.decision.v1.PodSpec.constraints:type_name -> plimsoll.decision.v1.Constraints
+	30, // 26: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
+	9,  // 27: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	13, // 28: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
+	14, // 29: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
+	15, // 30: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	15, // 31: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	16, // 32: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
+	10, // 33: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
+	11, // 34: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
+	11, // 35: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
+	11, // 36: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
+	12, // 37: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	12, // 38: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
+	12, // 39: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	31, // 40: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
+	7,  // 41: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
+	12, // 42: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	32, // 43: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
+	33, // 44: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
+	34, // 45: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
+	9,  // 46: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	12, // 47: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	9,  // 48: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
+	35, // 49: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
+	36, // 50: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_cluster_proto_init() }

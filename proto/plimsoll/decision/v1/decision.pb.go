@@ -171,7 +171,9 @@ type Hello struct {
 	// The agent's version, for logs.
 	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	// Decide and report, and call no provider but to list.
-	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The kinds that the agent knows, whether or not it can watch them now. Empty for the baseline.
+	Kinds         []Kind `protobuf:"varint,5,rep,packed,name=kinds,proto3,enum=plimsoll.decision.v1.Kind" json:"kinds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,18 +236,74 @@ func (x *Hello) GetDryRun() bool {
 	return false
 }
 
+func (x *Hello) GetKinds() []Kind {
+	if x != nil {
+		return x.Kinds
+	}
+	return nil
+}
+
+// ServerHello says what a server supports.
+type ServerHello struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The kinds that the server knows. Empty for the baseline.
+	Kinds         []Kind `protobuf:"varint,1,rep,packed,name=kinds,proto3,enum=plimsoll.decision.v1.Kind" json:"kinds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerHello) Reset() {
+	*x = ServerHello{}
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerHello) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerHello) ProtoMessage() {}
+
+func (x *ServerHello) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerHello.ProtoReflect.Descriptor instead.
+func (*ServerHello) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ServerHello) GetKinds() []Kind {
+	if x != nil {
+		return x.Kinds
+	}
+	return nil
+}
+
 // SnapshotEnd closes a snapshot.
 type SnapshotEnd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many objects the chunks held. Any other count ends the stream.
-	Objects       int64 `protobuf:"varint,1,opt,name=objects,proto3" json:"objects,omitempty"`
+	// How many objects of the baseline kinds the chunks held. Any other count ends the stream.
+	Objects int64 `protobuf:"varint,1,opt,name=objects,proto3" json:"objects,omitempty"`
+	// How many chunks there were, which also covers the other kinds. Any other count ends the
+	// stream. Zero is not checked.
+	Chunks        int64 `protobuf:"varint,2,opt,name=chunks,proto3" json:"chunks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SnapshotEnd) Reset() {
 	*x = SnapshotEnd{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -257,7 +315,7 @@ func (x *SnapshotEnd) String() string {
 func (*SnapshotEnd) ProtoMessage() {}
 
 func (x *SnapshotEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -270,12 +328,19 @@ func (x *SnapshotEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotEnd.ProtoReflect.Descriptor instead.
 func (*SnapshotEnd) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SnapshotEnd) GetObjects() int64 {
 	if x != nil {
 		return x.Objects
+	}
+	return 0
+}
+
+func (x *SnapshotEnd) GetChunks() int64 {
+	if x != nil {
+		return x.Chunks
 	}
 	return 0
 }
@@ -293,7 +358,7 @@ type NumberedDelta struct {
 
 func (x *NumberedDelta) Reset() {
 	*x = NumberedDelta{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +370,7 @@ func (x *NumberedDelta) String() string {
 func (*NumberedDelta) ProtoMessage() {}
 
 func (x *NumberedDelta) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +383,7 @@ func (x *NumberedDelta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NumberedDelta.ProtoReflect.Descriptor instead.
 func (*NumberedDelta) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *NumberedDelta) GetSequence() uint64 {
@@ -348,7 +413,7 @@ type Committed struct {
 
 func (x *Committed) Reset() {
 	*x = Committed{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +425,7 @@ func (x *Committed) String() string {
 func (*Committed) ProtoMessage() {}
 
 func (x *Committed) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +438,7 @@ func (x *Committed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Committed.ProtoReflect.Descriptor instead.
 func (*Committed) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Committed) GetLedger() *Ledger {
@@ -399,14 +464,16 @@ type SyncResponse struct {
 	// agent commits it only if that is still the stored one. Unset when nothing changes.
 	Proposal *Ledger `protobuf:"bytes,2,opt,name=proposal,proto3" json:"proposal,omitempty"`
 	// The round's plan. Its lists of pods and kept nodes may be cut short; its status is whole.
-	Plan          *Plan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	Plan *Plan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
+	// Set in the first round only. A server that leaves it out knows the baseline kinds.
+	Hello         *ServerHello `protobuf:"bytes,4,opt,name=hello,proto3" json:"hello,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +485,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +498,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{5}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SyncResponse) GetRound() uint64 {
@@ -451,6 +518,13 @@ func (x *SyncResponse) GetProposal() *Ledger {
 func (x *SyncResponse) GetPlan() *Plan {
 	if x != nil {
 		return x.Plan
+	}
+	return nil
+}
+
+func (x *SyncResponse) GetHello() *ServerHello {
+	if x != nil {
+		return x.Hello
 	}
 	return nil
 }
@@ -477,7 +551,7 @@ type PlanRequest struct {
 
 func (x *PlanRequest) Reset() {
 	*x = PlanRequest{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +563,7 @@ func (x *PlanRequest) String() string {
 func (*PlanRequest) ProtoMessage() {}
 
 func (x *PlanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +576,7 @@ func (x *PlanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRequest.ProtoReflect.Descriptor instead.
 func (*PlanRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PlanRequest) GetCluster() string {
@@ -560,7 +634,7 @@ type PlanResponse struct {
 
 func (x *PlanResponse) Reset() {
 	*x = PlanResponse{}
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +646,7 @@ func (x *PlanResponse) String() string {
 func (*PlanResponse) ProtoMessage() {}
 
 func (x *PlanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_decision_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +659,7 @@ func (x *PlanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanResponse.ProtoReflect.Descriptor instead.
 func (*PlanResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PlanResponse) GetPlan() *Plan {
@@ -613,24 +687,29 @@ const file_plimsoll_decision_v1_decision_proto_rawDesc = "" +
 	"\fsnapshot_end\x18\x03 \x01(\v2!.plimsoll.decision.v1.SnapshotEndH\x00R\vsnapshotEnd\x12;\n" +
 	"\x05delta\x18\x04 \x01(\v2#.plimsoll.decision.v1.NumberedDeltaH\x00R\x05delta\x12?\n" +
 	"\tcommitted\x18\x05 \x01(\v2\x1f.plimsoll.decision.v1.CommittedH\x00R\tcommittedB\t\n" +
-	"\amessage\"j\n" +
+	"\amessage\"\x9c\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\"'\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x120\n" +
+	"\x05kinds\x18\x05 \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x05kinds\"?\n" +
+	"\vServerHello\x120\n" +
+	"\x05kinds\x18\x01 \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x05kinds\"?\n" +
 	"\vSnapshotEnd\x12\x18\n" +
-	"\aobjects\x18\x01 \x01(\x03R\aobjects\"^\n" +
+	"\aobjects\x18\x01 \x01(\x03R\aobjects\x12\x16\n" +
+	"\x06chunks\x18\x02 \x01(\x03R\x06chunks\"^\n" +
 	"\rNumberedDelta\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x121\n" +
 	"\x05delta\x18\x02 \x01(\v2\x1b.plimsoll.decision.v1.DeltaR\x05delta\"W\n" +
 	"\tCommitted\x124\n" +
 	"\x06ledger\x18\x01 \x01(\v2\x1c.plimsoll.decision.v1.LedgerR\x06ledger\x12\x14\n" +
-	"\x05round\x18\x02 \x01(\x04R\x05round\"\x8e\x01\n" +
+	"\x05round\x18\x02 \x01(\x04R\x05round\"\xc7\x01\n" +
 	"\fSyncResponse\x12\x14\n" +
 	"\x05round\x18\x01 \x01(\x04R\x05round\x128\n" +
 	"\bproposal\x18\x02 \x01(\v2\x1c.plimsoll.decision.v1.LedgerR\bproposal\x12.\n" +
-	"\x04plan\x18\x03 \x01(\v2\x1a.plimsoll.decision.v1.PlanR\x04plan\"\x92\x02\n" +
+	"\x04plan\x18\x03 \x01(\v2\x1a.plimsoll.decision.v1.PlanR\x04plan\x127\n" +
+	"\x05hello\x18\x04 \x01(\v2!.plimsoll.decision.v1.ServerHelloR\x05hello\"\x92\x02\n" +
 	"\vPlanRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x127\n" +
 	"\bsnapshot\x18\x02 \x01(\v2\x1b.plimsoll.decision.v1.DeltaR\bsnapshot\x124\n" +
@@ -657,47 +736,52 @@ func file_plimsoll_decision_v1_decision_proto_rawDescGZIP() []byte {
 	return file_plimsoll_decision_v1_decision_proto_rawDescData
 }
 
-var file_plimsoll_decision_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_plimsoll_decision_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_plimsoll_decision_v1_decision_proto_goTypes = []any{
 	(*SyncRequest)(nil),           // 0: plimsoll.decision.v1.SyncRequest
 	(*Hello)(nil),                 // 1: plimsoll.decision.v1.Hello
-	(*SnapshotEnd)(nil),           // 2: plimsoll.decision.v1.SnapshotEnd
-	(*NumberedDelta)(nil),         // 3: plimsoll.decision.v1.NumberedDelta
-	(*Committed)(nil),             // 4: plimsoll.decision.v1.Committed
-	(*SyncResponse)(nil),          // 5: plimsoll.decision.v1.SyncResponse
-	(*PlanRequest)(nil),           // 6: plimsoll.decision.v1.PlanRequest
-	(*PlanResponse)(nil),          // 7: plimsoll.decision.v1.PlanResponse
-	(*Delta)(nil),                 // 8: plimsoll.decision.v1.Delta
-	(*Ledger)(nil),                // 9: plimsoll.decision.v1.Ledger
-	(*Plan)(nil),                  // 10: plimsoll.decision.v1.Plan
-	(*Groups)(nil),                // 11: plimsoll.decision.v1.Groups
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*ServerHello)(nil),           // 2: plimsoll.decision.v1.ServerHello
+	(*SnapshotEnd)(nil),           // 3: plimsoll.decision.v1.SnapshotEnd
+	(*NumberedDelta)(nil),         // 4: plimsoll.decision.v1.NumberedDelta
+	(*Committed)(nil),             // 5: plimsoll.decision.v1.Committed
+	(*SyncResponse)(nil),          // 6: plimsoll.decision.v1.SyncResponse
+	(*PlanRequest)(nil),           // 7: plimsoll.decision.v1.PlanRequest
+	(*PlanResponse)(nil),          // 8: plimsoll.decision.v1.PlanResponse
+	(*Delta)(nil),                 // 9: plimsoll.decision.v1.Delta
+	(Kind)(0),                     // 10: plimsoll.decision.v1.Kind
+	(*Ledger)(nil),                // 11: plimsoll.decision.v1.Ledger
+	(*Plan)(nil),                  // 12: plimsoll.decision.v1.Plan
+	(*Groups)(nil),                // 13: plimsoll.decision.v1.Groups
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_decision_proto_depIdxs = []int32{
 	1,  // 0: plimsoll.decision.v1.SyncRequest.hello:type_name -> plimsoll.decision.v1.Hello
-	8,  // 1: plimsoll.decision.v1.SyncRequest.snapshot_chunk:type_name -> plimsoll.decision.v1.Delta
-	2,  // 2: plimsoll.decision.v1.SyncRequest.snapshot_end:type_name -> plimsoll.decision.v1.SnapshotEnd
-	3,  // 3: plimsoll.decision.v1.SyncRequest.delta:type_name -> plimsoll.decision.v1.NumberedDelta
-	4,  // 4: plimsoll.decision.v1.SyncRequest.committed:type_name -> plimsoll.decision.v1.Committed
-	8,  // 5: plimsoll.decision.v1.NumberedDelta.delta:type_name -> plimsoll.decision.v1.Delta
-	9,  // 6: plimsoll.decision.v1.Committed.ledger:type_name -> plimsoll.decision.v1.Ledger
-	9,  // 7: plimsoll.decision.v1.SyncResponse.proposal:type_name -> plimsoll.decision.v1.Ledger
-	10, // 8: plimsoll.decision.v1.SyncResponse.plan:type_name -> plimsoll.decision.v1.Plan
-	8,  // 9: plimsoll.decision.v1.PlanRequest.snapshot:type_name -> plimsoll.decision.v1.Delta
-	11, // 10: plimsoll.decision.v1.PlanRequest.groups:type_name -> plimsoll.decision.v1.Groups
-	9,  // 11: plimsoll.decision.v1.PlanRequest.ledger:type_name -> plimsoll.decision.v1.Ledger
-	12, // 12: plimsoll.decision.v1.PlanRequest.now:type_name -> google.protobuf.Timestamp
-	10, // 13: plimsoll.decision.v1.PlanResponse.plan:type_name -> plimsoll.decision.v1.Plan
-	9,  // 14: plimsoll.decision.v1.PlanResponse.ledger:type_name -> plimsoll.decision.v1.Ledger
-	0,  // 15: plimsoll.decision.v1.DecisionService.Sync:input_type -> plimsoll.decision.v1.SyncRequest
-	6,  // 16: plimsoll.decision.v1.DecisionService.Plan:input_type -> plimsoll.decision.v1.PlanRequest
-	5,  // 17: plimsoll.decision.v1.DecisionService.Sync:output_type -> plimsoll.decision.v1.SyncResponse
-	7,  // 18: plimsoll.decision.v1.DecisionService.Plan:output_type -> plimsoll.decision.v1.PlanResponse
-	17, // [17:19] is the sub-list for method output_type
-	15, // [15:17] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 1: plimsoll.decision.v1.SyncRequest.snapshot_chunk:type_name -> plimsoll.decision.v1.Delta
+	3,  // 2: plimsoll.decision.v1.SyncRequest.snapshot_end:type_name -> plimsoll.decision.v1.SnapshotEnd
+	4,  // 3: plimsoll.decision.v1.SyncRequest.delta:type_name -> plimsoll.decision.v1.NumberedDelta
+	5,  // 4: plimsoll.decision.v1.SyncRequest.committed:type_name -> plimsoll.decision.v1.Committed
+	10, // 5: plimsoll.decision.v1.Hello.kinds:type_name -> plimsoll.decision.v1.Kind
+	10, // 6: plimsoll.decision.v1.ServerHello.kinds:type_name -> plimsoll.decision.v1.Kind
+	9,  // 7: plimsoll.decision.v1.NumberedDelta.delta:type_name -> plimsoll.decision.v1.Delta
+	11, // 8: plimsoll.decision.v1.Committed.ledger:type_name -> plimsoll.decision.v1.Ledger
+	11, // 9: plimsoll.decision.v1.SyncResponse.proposal:type_name -> plimsoll.decision.v1.Ledger
+	12, // 10: plimsoll.decision.v1.SyncResponse.plan:type_name -> plimsoll.decision.v1.Plan
+	2,  // 11: plimsoll.decision.v1.SyncResponse.hello:type_name -> plimsoll.decision.v1.ServerHello
+	9,  // 12: plimsoll.decision.v1.PlanRequest.snapshot:type_name -> plimsoll.decision.v1.Delta
+	13, // 13: plimsoll.decision.v1.PlanRequest.groups:type_name -> plimsoll.decision.v1.Groups
+	11, // 14: plimsoll.decision.v1.PlanRequest.ledger:type_name -> plimsoll.decision.v1.Ledger
+	14, // 15: plimsoll.decision.v1.PlanRequest.now:type_name -> google.protobuf.Timestamp
+	12, // 16: plimsoll.decision.v1.PlanResponse.plan:type_name -> plimsoll.decision.v1.Plan
+	11, // 17: plimsoll.decision.v1.PlanResponse.ledger:type_name -> plimsoll.decision.v1.Ledger
+	0,  // 18: plimsoll.decision.v1.DecisionService.Sync:input_type -> plimsoll.decision.v1.SyncRequest
+	7,  // 19: plimsoll.decision.v1.DecisionService.Plan:input_type -> plimsoll.decision.v1.PlanRequest
+	6,  // 20: plimsoll.decision.v1.DecisionService.Sync:output_type -> plimsoll.decision.v1.SyncResponse
+	8,  // 21: plimsoll.decision.v1.DecisionService.Plan:output_type -> plimsoll.decision.v1.PlanResponse
+	20, // [20:22] is the sub-list for method output_type
+	18, // [18:20] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_decision_proto_init() }
@@ -722,7 +806,7 @@ func file_plimsoll_decision_v1_decision_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_decision_proto_rawDesc), len(file_plimsoll_decision_v1_decision_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

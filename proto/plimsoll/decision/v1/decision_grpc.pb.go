@@ -40,6 +40,10 @@ type DecisionServiceClient interface {
 	// Sync is an agent's stream: a hello, the snapshot in chunks, its end, then numbered deltas
 	// and committed ledgers. Nothing is decided before the snapshot's end and a ledger. A new
 	// stream starts from nothing.
+	//
+	// The two ends may know different kinds. The snapshot may hold any, and the server passes over
+	// those that it does not know. A numbered delta holds only the baseline kinds and, once the
+	// first response has come, those in the server's hello.
 	Sync(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SyncRequest, SyncResponse], error)
 	// Plan decides once on a snapshot. It changes nothing and is safe to repeat.
 	Plan(ctx context.Context, in *PlanRequest, opts ...grpc.CallOption) (*PlanResponse, error)
@@ -93,6 +97,10 @@ type DecisionServiceServer interface {
 	// Sync is an agent's stream: a hello, the snapshot in chunks, its end, then numbered deltas
 	// and committed ledgers. Nothing is decided before the snapshot's end and a ledger. A new
 	// stream starts from nothing.
+	//
+	// The two ends may know different kinds. The snapshot may hold any, and the server passes over
+	// those that it does not know. A numbered delta holds only the baseline kinds and, once the
+	// first response has come, those in the server's hello.
 	Sync(grpc.BidiStreamingServer[SyncRequest, SyncResponse]) error
 	// Plan decides once on a snapshot. It changes nothing and is safe to repeat.
 	Plan(context.Context, *PlanRequest) (*PlanResponse, error)

@@ -6,7 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -37,7 +38,7 @@ func ReadDump(paths []string, stdin io.Reader) (*Dump, error) {
 	dump := &Dump{Cluster: &pb.Delta{}}
 	m := &merger{places: map[objectKey]int{}}
 	var err error
-	dump.Warnings, err = reader[dumpPart]{clusterKinds, addToDump}.readPaths(paths, stdin, func(name string, batches []*batch[dumpPart]) []string {
+	dump.Warnings, err = reader[dumpPart]{watchedKinds(), addToDump}.readPaths(paths, stdin, func(name string, batches []*batch[dumpPart]) []string {
 		m.repeats = 0
 		for _, b := range batches {
 			m.merge(dump.Cluster, &b.part.cluster)
@@ -79,21 +80,24 @@ func addToDump(part *dumpPart, object Object) error {
 	if object.GetName() == "" {
 		return errNoName
 	}
-	if configMap, ok := object.(*corev1.ConfigMap); !trim.Add(&part.cluster, object) && ok {
+	added := kinds.Add(&part.cluster, object)
+	if configMap, ok := object.(*corev1.ConfigMap); ok && !added {
 		part.configMaps = append(part.configMaps, configMap)
 	}
 	return nil
 }
 
 type objectKey struct {
-	kind, namespace, name string
+	kind            pb.Kind
+	namespace, name string
 }
 
 func (k objectKey) String() string {
+	kind := kinds.ByID(k.kind).Name
 	if k.namespace == "" {
-		return k.kind + " " + k.name
+		return kind + " " + k.name
 	}
-	return k.kind + " " + k.namespace + "/" + k.name
+	return kind + " " + k.namespace + "/" + k.name
 }
 
 // merger joins deltas so that a later object replaces an earlier one of its name.
@@ -104,33 +108,23 @@ type merger struct {
 }
 
 func (m *merger) merge(into, from *pb.Delta) {
-	mergeKind(m, "Node", &into.Nodes, from.Nodes)
-	mergeKind(m, "Pod", &into.Pods, from.Pods)
-	mergeKind(m, "DaemonSet", &into.DaemonSets, from.DaemonSets)
-	mergeKind(m, "PodDisruptionBudget", &into.Budgets, from.Budgets)
-	mergeKind(m, "Namespace", &into.Namespaces, from.Namespaces)
-	mergeKind(m, "PersistentVolume", &into.Volumes, from.Volumes)
-	mergeKind(m, "PersistentVolumeClaim", &into.Claims, from.Claims)
-	mergeKind(m, "StorageClass", &into.StorageClasses, from.StorageClasses)
-	mergeKind(m, "CSINode", &into.CsiNodes, from.CsiNodes)
-	mergeKind(m, "ConfigMap", &into.ConfigMaps, from.ConfigMaps)
+	for _, kind := range deltas.Kinds {
+		for _, object := range kind.In(from) {
+			m.add(kind, into, object)
+		}
+	}
 }
 
-func mergeKind[T interface{ GetName() string }](m *merger, kind string, into *[]T, from []T) {
-	for _, object := range from {
-		key := objectKey{kind: kind, name: object.GetName()}
-		if namespaced, ok := any(object).(interface{ GetNamespace() string }); ok {
-			key.namespace = namespaced.GetNamespace()
-		}
-		place, repeated := m.places[key]
-		if !repeated {
-			m.places[key] = len(*into)
-			*into = append(*into, object)
-			continue
-		}
-		if m.repeats++; m.repeats == 1 {
-			m.firstRepeat = key
-		}
-		(*into)[place] = object
+func (m *merger) add(kind deltas.Kind, into *pb.Delta, object deltas.Object) {
+	key := objectKey{kind.ID, deltas.NamespaceOf(object), object.GetName()}
+	place, repeated := m.places[key]
+	if !repeated {
+		m.places[key] = kind.Append(into, object)
+		return
 	}
+	m.repeats++
+	if m.repeats == 1 {
+		m.firstRepeat = key
+	}
+	kind.Replace(into, place, object)
 }

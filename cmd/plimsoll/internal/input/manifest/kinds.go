@@ -8,13 +8,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 )
 
 // The header of a snapshot file, which is read where a dump is.
@@ -24,17 +22,17 @@ const (
 )
 
 // Object is a Kubernetes object of a Go type such as *corev1.Pod.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
+type Object = kinds.Object
 
 // Kinds are the names of the kinds to read, such as "Pod". Others are passed over.
 type Kinds []string
 
-var clusterKinds = Kinds{
-	"Pod", "Node", "DaemonSet", "PodDisruptionBudget", "Namespace", "PersistentVolume",
-	"PersistentVolumeClaim", "StorageClass", "CSINode", "ConfigMap",
+func watchedKinds() Kinds {
+	var names Kinds
+	for _, watched := range kinds.All {
+		names = append(names, watched.Name)
+	}
+	return names
 }
 
 type kind struct {
@@ -42,25 +40,25 @@ type kind struct {
 	create func() Object
 }
 
-var knownKinds = map[string]kind{
-	"ConfigMap":             {"", func() Object { return &corev1.ConfigMap{} }},
-	"Namespace":             {"", func() Object { return &corev1.Namespace{} }},
-	"Node":                  {"", func() Object { return &corev1.Node{} }},
-	"PersistentVolume":      {"", func() Object { return &corev1.PersistentVolume{} }},
-	"PersistentVolumeClaim": {"", func() Object { return &corev1.PersistentVolumeClaim{} }},
-	"Pod":                   {"", func() Object { return &corev1.Pod{} }},
+// otherKinds are those that a command reads and the agent does not watch.
+var otherKinds = map[string]kind{
 	"ReplicationController": {"", func() Object { return &corev1.ReplicationController{} }},
 	"ServiceAccount":        {"", func() Object { return &corev1.ServiceAccount{} }},
-	"DaemonSet":             {"apps", func() Object { return &appsv1.DaemonSet{} }},
 	"Deployment":            {"apps", func() Object { return &appsv1.Deployment{} }},
 	"ReplicaSet":            {"apps", func() Object { return &appsv1.ReplicaSet{} }},
 	"StatefulSet":           {"apps", func() Object { return &appsv1.StatefulSet{} }},
 	"CronJob":               {"batch", func() Object { return &batchv1.CronJob{} }},
 	"Job":                   {"batch", func() Object { return &batchv1.Job{} }},
-	"PodDisruptionBudget":   {"policy", func() Object { return &policyv1.PodDisruptionBudget{} }},
 	"PriorityClass":         {"scheduling.k8s.io", func() Object { return &schedulingv1.PriorityClass{} }},
-	"CSINode":               {"storage.k8s.io", func() Object { return &storagev1.CSINode{} }},
-	"StorageClass":          {"storage.k8s.io", func() Object { return &storagev1.StorageClass{} }},
+}
+
+func kindNamed(name string) kind {
+	for _, watched := range kinds.All {
+		if watched.Name == name {
+			return kind{watched.Resource.Group, watched.New}
+		}
+	}
+	return otherKinds[name]
 }
 
 // find returns a constructor for h, or nil if h is to be passed over.
@@ -69,7 +67,7 @@ func (k Kinds) find(h header) (func() Object, error) {
 	if i < 0 {
 		return nil, nil
 	}
-	known := knownKinds[k[i]]
+	known := kindNamed(k[i])
 	// A custom resource may share a built-in name, as Longhorn's Node does. Its group has a dot.
 	if group, _, ok := strings.Cut(h.apiVersion, "/"); ok && group != known.group && strings.Contains(group, ".") {
 		return nil, nil

@@ -230,7 +230,7 @@ func FuzzReadDump(f *testing.F) {
 			t.Errorf("the cluster cannot be sent or saved: %v", err)
 		}
 		// The path for large Lists finds the same objects, or gives up.
-		r := reader[dumpPart]{clusterKinds, addToDump}
+		r := reader[dumpPart]{watchedKinds(), addToDump}
 		count := func(splitAbove int) (objects int, err error) {
 			batches, err := r.readPieces(r.yamlPieces(splitDocuments(text), splitAbove))
 			for _, b := range batches {

@@ -6,7 +6,7 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Delta } from "./cluster_pb.js";
+import type { Delta, Kind } from "./cluster_pb.js";
 import { file_plimsoll_decision_v1_cluster } from "./cluster_pb.js";
 import type { Groups } from "./groups_pb.js";
 import { file_plimsoll_decision_v1_groups } from "./groups_pb.js";
@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/decision.proto.
  */
 export const file_plimsoll_decision_v1_decision: GenFile = /*@__PURE__*/
-  fileDesc("CiNwbGltc29sbC9kZWNpc2lvbi92MS9kZWNpc2lvbi5wcm90bxIUcGxpbXNvbGwuZGVjaXNpb24udjEipAIKC1N5bmNSZXF1ZXN0EiwKBWhlbGxvGAEgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuSGVsbG9IABI1Cg5zbmFwc2hvdF9jaHVuaxgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhSAASOQoMc25hcHNob3RfZW5kGAMgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuU25hcHNob3RFbmRIABI0CgVkZWx0YRgEIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk51bWJlcmVkRGVsdGFIABI0Cgljb21taXR0ZWQYBSABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db21taXR0ZWRIAEIJCgdtZXNzYWdlIkkKBUhlbGxvEg8KB2NsdXN0ZXIYASABKAkSDQoFYWdlbnQYAiABKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdkcnlfcnVuGAQgASgIIh4KC1NuYXBzaG90RW5kEg8KB29iamVjdHMYASABKAMiTQoNTnVtYmVyZWREZWx0YRIQCghzZXF1ZW5jZRgBIAEoBBIqCgVkZWx0YRgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhIkgKCUNvbW1pdHRlZBIsCgZsZWRnZXIYASABKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5MZWRnZXISDQoFcm91bmQYAiABKAQidwoMU3luY1Jlc3BvbnNlEg0KBXJvdW5kGAEgASgEEi4KCHByb3Bvc2FsGAIgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyEigKBHBsYW4YAyABKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuIuIBCgtQbGFuUmVxdWVzdBIPCgdjbHVzdGVyGAEgASgJEi0KCHNuYXBzaG90GAIgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuRGVsdGESLAoGZ3JvdXBzGAMgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBzEiwKBmxlZGdlchgEIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchIOCgZjb25maWcYBSABKAkSJwoDbm93GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJmCgxQbGFuUmVzcG9uc2USKAoEcGxhbhgBIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBsYW4SLAoGbGVkZ2VyGAIgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyMrMBCg9EZWNpc2lvblNlcnZpY2USUQoEU3luYxIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN5bmNSZXF1ZXN0GiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3luY1Jlc3BvbnNlKAEwARJNCgRQbGFuEiEucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhblJlcXVlc3QaIi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuUmVzcG9uc2VCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_decision_v1_groups, file_plimsoll_decision_v1_ledger, file_plimsoll_decision_v1_plan]);
+  fileDesc("CiNwbGltc29sbC9kZWNpc2lvbi92MS9kZWNpc2lvbi5wcm90bxIUcGxpbXNvbGwuZGVjaXNpb24udjEipAIKC1N5bmNSZXF1ZXN0EiwKBWhlbGxvGAEgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuSGVsbG9IABI1Cg5zbmFwc2hvdF9jaHVuaxgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhSAASOQoMc25hcHNob3RfZW5kGAMgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuU25hcHNob3RFbmRIABI0CgVkZWx0YRgEIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk51bWJlcmVkRGVsdGFIABI0Cgljb21taXR0ZWQYBSABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db21taXR0ZWRIAEIJCgdtZXNzYWdlInQKBUhlbGxvEg8KB2NsdXN0ZXIYASABKAkSDQoFYWdlbnQYAiABKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdkcnlfcnVuGAQgASgIEikKBWtpbmRzGAUgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCI4CgtTZXJ2ZXJIZWxsbxIpCgVraW5kcxgBIAMoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQiLgoLU25hcHNob3RFbmQSDwoHb2JqZWN0cxgBIAEoAxIOCgZjaHVua3MYAiABKAMiTQoNTnVtYmVyZWREZWx0YRIQCghzZXF1ZW5jZRgBIAEoBBIqCgVkZWx0YRgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhIkgKCUNvbW1pdHRlZBIsCgZsZWRnZXIYASABKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5MZWRnZXISDQoFcm91bmQYAiABKAQiqQEKDFN5bmNSZXNwb25zZRINCgVyb3VuZBgBIAEoBBIuCghwcm9wb3NhbBgCIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchIoCgRwbGFuGAMgASgLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhbhIwCgVoZWxsbxgEIAEoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNlcnZlckhlbGxvIuIBCgtQbGFuUmVxdWVzdBIPCgdjbHVzdGVyGAEgASgJEi0KCHNuYXBzaG90GAIgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuRGVsdGESLAoGZ3JvdXBzGAMgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBzEiwKBmxlZGdlchgEIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchIOCgZjb25maWcYBSABKAkSJwoDbm93GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJmCgxQbGFuUmVzcG9uc2USKAoEcGxhbhgBIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBsYW4SLAoGbGVkZ2VyGAIgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyMrMBCg9EZWNpc2lvblNlcnZpY2USUQoEU3luYxIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN5bmNSZXF1ZXN0GiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3luY1Jlc3BvbnNlKAEwARJNCgRQbGFuEiEucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhblJlcXVlc3QaIi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuUmVzcG9uc2VCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_decision_v1_groups, file_plimsoll_decision_v1_ledger, file_plimsoll_decision_v1_plan]);
 
 /**
  * SyncRequest is one message from an agent.
@@ -117,6 +117,13 @@ export type Hello = Message<"plimsoll.decision.v1.Hello"> & {
    * @generated from field: bool dry_run = 4;
    */
   dryRun: boolean;
+
+  /**
+   * The kinds that the agent knows, whether or not it can watch them now. Empty for the baseline.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Kind kinds = 5;
+   */
+  kinds: Kind[];
 };
 
 /**
@@ -127,17 +134,46 @@ export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_decision, 1);
 
 /**
+ * ServerHello says what a server supports.
+ *
+ * @generated from message plimsoll.decision.v1.ServerHello
+ */
+export type ServerHello = Message<"plimsoll.decision.v1.ServerHello"> & {
+  /**
+   * The kinds that the server knows. Empty for the baseline.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Kind kinds = 1;
+   */
+  kinds: Kind[];
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.ServerHello.
+ * Use `create(ServerHelloSchema)` to create a new message.
+ */
+export const ServerHelloSchema: GenMessage<ServerHello> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_decision, 2);
+
+/**
  * SnapshotEnd closes a snapshot.
  *
  * @generated from message plimsoll.decision.v1.SnapshotEnd
  */
 export type SnapshotEnd = Message<"plimsoll.decision.v1.SnapshotEnd"> & {
   /**
-   * How many objects the chunks held. Any other count ends the stream.
+   * How many objects of the baseline kinds the chunks held. Any other count ends the stream.
    *
    * @generated from field: int64 objects = 1;
    */
   objects: bigint;
+
+  /**
+   * How many chunks there were, which also covers the other kinds. Any other count ends the
+   * stream. Zero is not checked.
+   *
+   * @generated from field: int64 chunks = 2;
+   */
+  chunks: bigint;
 };
 
 /**
@@ -145,7 +181,7 @@ export type SnapshotEnd = Message<"plimsoll.decision.v1.SnapshotEnd"> & {
  * Use `create(SnapshotEndSchema)` to create a new message.
  */
 export const SnapshotEndSchema: GenMessage<SnapshotEnd> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 2);
+  messageDesc(file_plimsoll_decision_v1_decision, 3);
 
 /**
  * NumberedDelta is a change to the cluster.
@@ -173,7 +209,7 @@ export type NumberedDelta = Message<"plimsoll.decision.v1.NumberedDelta"> & {
  * Use `create(NumberedDeltaSchema)` to create a new message.
  */
 export const NumberedDeltaSchema: GenMessage<NumberedDelta> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 3);
+  messageDesc(file_plimsoll_decision_v1_decision, 4);
 
 /**
  * Committed carries the ledger as it is stored.
@@ -201,7 +237,7 @@ export type Committed = Message<"plimsoll.decision.v1.Committed"> & {
  * Use `create(CommittedSchema)` to create a new message.
  */
 export const CommittedSchema: GenMessage<Committed> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 4);
+  messageDesc(file_plimsoll_decision_v1_decision, 5);
 
 /**
  * SyncResponse is the result of one round.
@@ -230,6 +266,13 @@ export type SyncResponse = Message<"plimsoll.decision.v1.SyncResponse"> & {
    * @generated from field: plimsoll.decision.v1.Plan plan = 3;
    */
   plan?: Plan;
+
+  /**
+   * Set in the first round only. A server that leaves it out knows the baseline kinds.
+   *
+   * @generated from field: plimsoll.decision.v1.ServerHello hello = 4;
+   */
+  hello?: ServerHello;
 };
 
 /**
@@ -237,7 +280,7 @@ export type SyncResponse = Message<"plimsoll.decision.v1.SyncResponse"> & {
  * Use `create(SyncResponseSchema)` to create a new message.
  */
 export const SyncResponseSchema: GenMessage<SyncResponse> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 5);
+  messageDesc(file_plimsoll_decision_v1_decision, 6);
 
 /**
  * PlanRequest is a cluster to decide on.
@@ -294,7 +337,7 @@ export type PlanRequest = Message<"plimsoll.decision.v1.PlanRequest"> & {
  * Use `create(PlanRequestSchema)` to create a new message.
  */
 export const PlanRequestSchema: GenMessage<PlanRequest> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 6);
+  messageDesc(file_plimsoll_decision_v1_decision, 7);
 
 /**
  * PlanResponse is the decision.
@@ -322,7 +365,7 @@ export type PlanResponse = Message<"plimsoll.decision.v1.PlanResponse"> & {
  * Use `create(PlanResponseSchema)` to create a new message.
  */
 export const PlanResponseSchema: GenMessage<PlanResponse> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_decision, 7);
+  messageDesc(file_plimsoll_decision_v1_decision, 8);
 
 /**
  * DecisionService decides how clusters scale. It stores nothing, so any replica serves any cluster.
@@ -342,6 +385,10 @@ export const DecisionService: GenService<{
    * Sync is an agent's stream: a hello, the snapshot in chunks, its end, then numbered deltas
    * and committed ledgers. Nothing is decided before the snapshot's end and a ledger. A new
    * stream starts from nothing.
+   *
+   * The two ends may know different kinds. The snapshot may hold any, and the server passes over
+   * those that it does not know. A numbered delta holds only the baseline kinds and, once the
+   * first response has come, those in the server's hello.
    *
    * @generated from rpc plimsoll.decision.v1.DecisionService.Sync
    */

@@ -1,0 +1,74 @@
+// Package kinds is the one table of the Kubernetes kinds that Plimsoll watches. The agent, the
+// reader of a live cluster and the reader of files all go by it.
+//
+// To add a kind:
+//
+//  1. In cluster.proto, add its message, a list of that in Delta, and a Kind named for it.
+//  2. In package trim, write the function that makes the message.
+//  3. Add a row to [All], with builtIn or [Custom]. It must be optional, since a cluster that
+//     upgrades may not have given the agent the right to read it.
+//  4. In the chart's agent-rbac.yaml, let the agent list and watch it.
+//
+// The decision then finds its objects with index.Namespaced or index.ClusterScoped, and asks
+// Index.Watched whether they are all there.
+package kinds
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+)
+
+const volumesMisjudged = "pods with volumes may be misjudged"
+
+// All are the watched kinds.
+//
+// Those that say where a pod fits or whether it may be evicted are not optional: without one, a
+// node could be drained of pods that have nowhere to go, or bought for pods that it cannot take.
+var All = []*Kind{
+	builtIn(Kind{Label: "nodes"}, trim.Node,
+		func(c kubernetes.Interface, _ string) typed[*corev1.NodeList] {
+			return c.CoreV1().Nodes()
+		}),
+	builtIn(Kind{Label: "pods"}, trim.Pod,
+		func(c kubernetes.Interface, namespace string) typed[*corev1.PodList] {
+			return c.CoreV1().Pods(namespace)
+		}),
+	builtIn(Kind{Label: "DaemonSets", Without: "new nodes may seem to have more room than they will"}, trim.DaemonSet,
+		func(c kubernetes.Interface, namespace string) typed[*appsv1.DaemonSetList] {
+			return c.AppsV1().DaemonSets(namespace)
+		}),
+	builtIn(Kind{Label: "disruption budgets", Without: "nodes that a budget protects may seem removable"}, trim.Budget,
+		func(c kubernetes.Interface, namespace string) typed[*policyv1.PodDisruptionBudgetList] {
+			return c.PolicyV1().PodDisruptionBudgets(namespace)
+		}),
+	builtIn(Kind{Label: "namespaces", Without: "namespace selectors and quotas are not applied"}, trim.Namespace,
+		func(c kubernetes.Interface, _ string) typed[*corev1.NamespaceList] {
+			return c.CoreV1().Namespaces()
+		}),
+	builtIn(Kind{Label: "volumes", Without: volumesMisjudged}, trim.Volume,
+		func(c kubernetes.Interface, _ string) typed[*corev1.PersistentVolumeList] {
+			return c.CoreV1().PersistentVolumes()
+		}),
+	builtIn(Kind{Label: "claims", Without: volumesMisjudged}, trim.Claim,
+		func(c kubernetes.Interface, namespace string) typed[*corev1.PersistentVolumeClaimList] {
+			return c.CoreV1().PersistentVolumeClaims(namespace)
+		}),
+	builtIn(Kind{Label: "storage classes", Without: volumesMisjudged}, trim.StorageClass,
+		func(c kubernetes.Interface, _ string) typed[*storagev1.StorageClassList] {
+			return c.StorageV1().StorageClasses()
+		}),
+	builtIn(Kind{Label: "CSINodes", Without: "volume attach limits are not applied"}, trim.CSINode,
+		func(c kubernetes.Interface, _ string) typed[*storagev1.CSINodeList] {
+			return c.StorageV1().CSINodes()
+		}),
+	// Only a few are read, each by its name. The decision already goes on when one is broken.
+	builtIn(Kind{Label: "ConfigMaps", Optional: true, Without: "its priorities or queues are not read"}, trim.ConfigMap,
+		func(c kubernetes.Interface, namespace string) typed[*corev1.ConfigMapList] {
+			return c.CoreV1().ConfigMaps(namespace)
+		}),
+}
