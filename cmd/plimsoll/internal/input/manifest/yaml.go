@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v2" // What kubectl reads with: the two agree on yes, no and 0755.
+	"go.yaml.in/yaml/v2"
 
 	"github.com/plimsoll-dev/plimsoll/internal/files/yamltree"
 )
@@ -84,13 +81,13 @@ var errForeignAnchor = fmt.Errorf("%w: an alias has no anchor", yamltree.ErrNotY
 
 // toJSON returns the JSON of each of the section's documents.
 func (s section) toJSON() ([][]byte, error) {
-	documents, err := parseYAML(s.text)
+	documents, err := yamlToJSON(s.text)
 	if err == nil {
 		return documents, nil
 	}
 	// The parser counts lines from the start of what it is given.
 	inPlace := slices.Concat(bytes.Repeat([]byte("\n"), s.line-1), s.text)
-	if _, located := parseYAML(inPlace); located != nil {
+	if _, located := yamlToJSON(inPlace); located != nil {
 		err = located
 	}
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
@@ -100,73 +97,6 @@ func (s section) toJSON() ([][]byte, error) {
 		return nil, fmt.Errorf("%w: %s", errForeignAnchor, strings.TrimPrefix(err.Error(), "yaml: "))
 	}
 	return nil, yamltree.SyntaxError(inPlace, err)
-}
-
-func parseYAML(text []byte) ([][]byte, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	// Strictness refuses repeated keys, but also a key that overrides a merged one.
-	decoder.SetStrict(!bytes.Contains(text, []byte("<<: ")))
-	var documents [][]byte
-	for {
-		var value any
-		switch err := decoder.Decode(&value); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil:
-			return nil, err
-		}
-		documents = append(documents, appendJSON(make([]byte, 0, len(text)), value))
-	}
-}
-
-func appendJSON(out []byte, value any) []byte {
-	switch v := value.(type) {
-	case nil:
-		return append(out, "null"...)
-	case bool, int, int64, uint64:
-		return fmt.Append(out, v)
-	case float64:
-		if !math.IsNaN(v) && !math.IsInf(v, 0) {
-			return jsontext.AppendFloat(out, v, 64)
-		}
-	case []any:
-		out = append(out, '[')
-		for _, item := range v {
-			out = append(appendJSON(out, item), ',')
-		}
-		return append(bytes.TrimSuffix(out, []byte(",")), ']')
-	case map[any]any:
-		return appendObject(out, v)
-	}
-	// The only error is for bytes that are not UTF-8, which have been replaced.
-	out, _ = jsontext.AppendQuote(out, asString(value))
-	return out
-}
-
-func appendObject(out []byte, mapping map[any]any) []byte {
-	type member struct {
-		name  string
-		value any
-	}
-	members := make([]member, 0, len(mapping))
-	for key, value := range mapping {
-		members = append(members, member{asString(key), value})
-	}
-	// In order, so that the same file always gets the same error.
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
-	out = append(out, '{')
-	for _, m := range members {
-		out = append(appendJSON(out, m.name), ':')
-		out = append(appendJSON(out, m.value), ',')
-	}
-	return append(bytes.TrimSuffix(out, []byte(",")), '}')
-}
-
-func asString(value any) string {
-	if s, ok := value.(string); ok {
-		return s
-	}
-	return fmt.Sprint(value)
 }
 
 func (s section) place() string { return "line " + strconv.Itoa(s.line) }
