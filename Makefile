@@ -12,7 +12,7 @@ NODE_MODULES := clients/typescript/node_modules/.package-lock.json
 PROTO_TOOLS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(NODE_MODULES)
 BUF_TEMPLATES := buf.gen.yaml providers/internal/externalgrpc/externalpb/buf.gen.yaml clients/typescript/buf.gen.yaml
 
-.PHONY: help build generate proto-image typescript demo sandbox test e2e oracle failover bench bench-server bench-agent bench-peer lint lint-go lint-proto lint-generated lint-modules clean
+.PHONY: help build generate record-release typescript demo sandbox test e2e compat oracle failover bench bench-server bench-agent bench-peer lint lint-go lint-proto lint-generated lint-modules clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
@@ -24,8 +24,9 @@ generate: $(PROTO_TOOLS) ## Regenerate the code that comes from the protos, and 
 	for template in $(BUF_TEMPLATES); do buf generate --template $$template; done
 	go test ./cmd/plimsoll -run Reference -update
 
-proto-image: $(TOOLS)/buf ## Record the protos as released, so that lint refuses changes that break them
-	buf build --exclude-source-info --output proto/released.binpb
+record-release: $(TOOLS)/buf ## Record what a release promises, for compat and lint to guard; RELEASE=TAG
+	go -C test/compat test -count 1 -timeout 30m -run '^TestRecord$$' -record '$(or $(RELEASE),$(error give RELEASE=TAG))'
+	$(MAKE) compat
 
 typescript: $(NODE_MODULES) ## Compile the TypeScript client and its examples
 	npm --prefix clients/typescript run build
@@ -42,6 +43,10 @@ test: ## Run the tests that need only Go; TESTFLAGS=-race adds the race detector
 # One package at a time, since they install the same programs. A scenario mostly waits, so four share two cores.
 e2e: ## Run the tests on a real control plane; E2EFLAGS='-run NAME -v' picks one
 	go test -tags e2e -count 1 -p 1 -parallel 4 -timeout 30m ./test/e2e/... $(E2EFLAGS)
+
+# The tests build programs, which go test's cache cannot see.
+compat: ## Check that every recorded release's promises still hold; COMPATFLAGS='-run NAME' picks a test
+	go -C test/compat test -count 1 -timeout 30m $(COMPATFLAGS)
 
 oracle: ## Compare pod-and-node verdicts with kube-scheduler's own plugins; VERDICTS=100000
 	ORACLE_VERDICTS=$(or $(VERDICTS),100000) go -C test/oracle test -count 1 -timeout 1h -v ./...
@@ -70,13 +75,13 @@ lint-go: $(TOOLS)/golangci-lint
 lint-proto: $(TOOLS)/buf
 	buf lint
 	buf format --diff --exit-code
-	buf breaking --against proto/released.binpb
+	for image in test/compat/testdata/releases/*/protos.binpb; do buf breaking --against $$image; done
 
 lint-generated: $(PROTO_TOOLS)
 	fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	for template in $(BUF_TEMPLATES); do buf generate --template $$template --output "$$fresh"; done; \
 	for folder in proto providers/internal/externalgrpc/externalpb clients/typescript/src/gen; do \
-	  diff -ru -x '*.proto' -x '*.binpb' -x '*.yaml' -x methods.go $$folder "$$fresh/$$folder" || { echo 'Generated code is stale: run make generate.' >&2; exit 1; }; \
+	  diff -ru -x '*.proto' -x '*.yaml' -x methods.go $$folder "$$fresh/$$folder" || { echo 'Generated code is stale: run make generate.' >&2; exit 1; }; \
 	done
 
 lint-modules:

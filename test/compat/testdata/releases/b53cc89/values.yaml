@@ -1,0 +1,116 @@
+# The cluster's name, which is the common name in its agent's certificate.
+clusterName: default
+
+# Decision flags by name, as in a --config file. For example:
+#   scale-down-unneeded-time: 5m
+#   expander: [priority, least-waste]
+settings: {}
+
+# Build it from deploy/Dockerfile.
+image:
+  repository: plimsoll
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+logLevel: info
+# Plimsoll must run when the cluster is full. Empty for the default priority.
+priorityClassName: system-cluster-critical
+
+agent:
+  enabled: true
+  # The few trusted nodes that run the agent. Empty means plimsoll.dev/agent: "true".
+  nodeSelector: {}
+  # Install even though no node matches yet.
+  allowNoNodes: false
+  # Decide and report with read-only rights. One replica then runs, as a Deployment.
+  dryRun: false
+  # For an agent-only install: the central server's HOST:PORT, and the name in its
+  # certificate if that is not HOST.
+  serverAddress: ""
+  serverName: ""
+  # Where the priority expander's ConfigMap is. Empty for the release's namespace.
+  priorityNamespace: ""
+  # Where YuniKorn's ConfigMaps are. Empty to leave them unwatched.
+  yunikornNamespace: ""
+  # More flags for `plimsoll agent`.
+  args: []
+  podAnnotations: {}
+  # The selector alone chooses the nodes.
+  tolerations:
+  - operator: Exists
+  resources:
+    requests: {cpu: 100m, memory: 400Mi}
+
+server:
+  enabled: true
+  replicas: 2
+  # For a central server, the two lists of a --clusters file. The chart's own provider is
+  # always there, under provider.name. With no clusters, clusterName owns every group.
+  clusters: []
+  providers: []
+  # Files by name, put in /etc/plimsoll/config, where settings such as escalator-config find them.
+  files: {}
+  # More flags for `plimsoll server`.
+  args: []
+  service:
+    type: ClusterIP
+    annotations: {}
+  # Names and addresses by which other clusters' agents reach it, for its certificate.
+  dnsNames: []
+  ipAddresses: []
+  podAnnotations: {}
+  # Empty means the agent's nodes, or any node if there is no agent.
+  nodeSelector: {}
+  tolerations: &tolerations
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 200m, memory: 300Mi}
+
+provider:
+  # aws, externalgrpc, kwok, or your own: the container runs plimsoll-provider-NAME.
+  # It may be empty if server.providers has others.
+  name: ""
+  # REPOSITORY:TAG of your own plugin's image. It must take the plugin kit's flags.
+  image: ""
+  # The plugin's own flags and environment.
+  args: []
+  env: []
+  # Files by name, put in /etc/plimsoll/config. kwok reads groups.yaml.
+  files: {}
+  serviceAccount:
+    # Such as eks.amazonaws.com/role-arn.
+    annotations: {}
+  podAnnotations: {}
+  # Empty means the agent's nodes, or any node if there is no agent.
+  nodeSelector: {}
+  tolerations: *tolerations
+  # More containers, such as a Cluster Autoscaler plugin behind externalgrpc.
+  sidecars: []
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests: {cpu: 50m, memory: 100Mi}
+
+certificates:
+  # chart: made by Helm. cert-manager: made and renewed by it. existing: you make the Secrets.
+  source: chart
+
+networkPolicy:
+  enabled: true
+  # Peers that may reach a central server. Empty for all; they still need a certificate.
+  agentsFrom: []
+  # Peers that may read metrics. Empty for all.
+  metricsFrom: []
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus operator.
+  prometheusOperator: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels by which those tools select them.
+  labels: {}
