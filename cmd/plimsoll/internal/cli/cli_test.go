@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	cluster = "-f ../../examples/cluster.yaml --now 2026-01-02T00:00:00Z"
-	example = cluster + " --groups ../../examples/groups.yaml"
+	cluster = "-f ../../../../examples/cluster.yaml --now 2026-01-02T00:00:00Z"
+	example = cluster + " --groups ../../../../examples/groups.yaml"
 )
 
 type result struct {
@@ -200,11 +200,11 @@ func TestMistakesGetOneClearMessage(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	for line, want := range map[string]string{
-		"plan":                                     "no cluster to read",
-		"plan cluster.yaml":                        "its own -f",
-		"plan --scale-down-enabled false":          "--FLAG=false",
-		"plan -f absent.yaml":                      "absent.yaml: ",
-		"plan -f ../../examples/groups.yaml":       "holds no Kubernetes object",
+		"plan":                            "no cluster to read",
+		"plan cluster.yaml":               "its own -f",
+		"plan --scale-down-enabled false": "--FLAG=false",
+		"plan -f absent.yaml":             "absent.yaml: ",
+		"plan -f ../../../../examples/groups.yaml": "holds no Kubernetes object",
 		"plan -f - --now yesterday":                "--now",
 		"plan -f - -o xml":                         "table, json or yaml",
 		"plan -f - --add -":                        "both read standard input",
