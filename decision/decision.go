@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand/yunikorn"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/disruption"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/escalator"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -38,14 +41,26 @@ func (c *Cluster) Apply(delta *pb.Delta) error { return c.index.Apply(delta) }
 // Objects counts the objects that the cluster holds. It holds no finished pods.
 func (c *Cluster) Objects() int { return c.index.Objects() }
 
+// Input is what a cluster is decided on, beside its own objects. None of it is changed.
+type Input struct {
+	Groups   *pb.Groups
+	Settings settings.Settings
+	// Ledger is the last one, or nil.
+	Ledger *pb.Ledger
+	// Now must be no later than the start of the listing that gave the groups, so that a call which
+	// has expired by then and does not show in it is known to have had no effect.
+	Now time.Time
+	// Live says that an agent carries out the ledger and that further rounds will follow. A large
+	// purchase is then made in waves, and a ToBeDeleted taint that the ledger does not account for
+	// is taken for a leftover, and not for another autoscaler's drain.
+	Live bool
+}
+
 // Decide plans one round and returns the ledger that would carry the plan out. That ledger has the
-// id, epoch and revision of the given one, which may be nil and is not changed, and equals it when
-// there is nothing new to remember.
-//
-// now must be no later than the start of the listing that gave the groups, so that a call which
-// has expired by then and does not show in it is known to have had no effect.
-func Decide(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*pb.Plan, *pb.Ledger, error) {
-	r, err := newRound(c, groups, s, last, now)
+// id, epoch and revision of the given one, and equals it when there is nothing new to remember. It
+// shares no memory with the input.
+func (c *Cluster) Decide(in Input) (*pb.Plan, *pb.Ledger, error) {
+	r, err := c.newRound(in)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,9 +68,27 @@ func Decide(c *Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger,
 	return r.plan, next, nil
 }
 
-func checkFormat(last *pb.Ledger) error {
-	if last.GetFormat() > ledger.Format {
-		return fmt.Errorf("format %d: %w", last.GetFormat(), ErrNewerLedger)
+// newRound checks the input and takes stock of the cluster.
+func (c *Cluster) newRound(in Input) (*round, error) {
+	if format := in.Ledger.GetFormat(); format > ledger.Format {
+		return nil, fmt.Errorf("format %d: %w", format, ErrNewerLedger)
 	}
-	return nil
+	if err := checkRanges(in.Settings); err != nil {
+		return nil, err
+	}
+	policy, err := c.escalator.of(in.Settings.EscalatorConfig, parseEscalator)
+	if err != nil {
+		return nil, err
+	}
+	given := clusterstate.Input{Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live}
+	s, recorder := clusterstate.Build(given, in.Groups, in.Ledger)
+	queues, err := c.queuesOf(s)
+	if err != nil {
+		return nil, err
+	}
+	return &round{
+		state: s, recorder: recorder, plan: &pb.Plan{Status: new(pb.Status)},
+		priorities: scaleup.ReadPriorities(s), queues: yunikorn.New(queues),
+		policy: escalator.New(policy, s), replacer: disruption.NewReplacer(s),
+	}, nil
 }

@@ -32,8 +32,12 @@ func TestTheDecisionIsPure(t *testing.T) {
 				if impure.MatchString(node.Path.Value) {
 					t.Errorf("%s imports %s", filepath.Base(path), node.Path.Value)
 				}
+			case *ast.GoStmt:
+				// A panic in a goroutine escapes the server's recovery, and ends every cluster's stream.
+				t.Errorf("%s starts a goroutine", filepath.Base(path))
 			case *ast.SelectorExpr:
-				if owner, ok := node.X.(*ast.Ident); ok && clock.MatchString(owner.Name+"."+node.Sel.Name) || strings.HasSuffix(node.Sel.Name, "ServiceClient") {
+				owner, ok := node.X.(*ast.Ident)
+				if ok && clock.MatchString(owner.Name+"."+node.Sel.Name) || node.Sel.Name == "Go" || strings.HasSuffix(node.Sel.Name, "ServiceClient") {
 					t.Errorf("%s uses %s", filepath.Base(path), node.Sel.Name)
 				}
 			}

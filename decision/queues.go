@@ -27,8 +27,8 @@ func parseQueues(text string) (*yunikorn.Config, error) {
 
 // queuesOf returns YuniKorn's queues, or nil if they are not known. A faulty ConfigMap is only a
 // warning, since whoever can edit it must not be able to stop all scaling.
-func (c *Cluster) queuesOf(f *clusterstate.State) (*yunikorn.Config, error) {
-	if text := f.Settings.YuniKornQueues; text != "" {
+func (c *Cluster) queuesOf(s *clusterstate.State) (*yunikorn.Config, error) {
+	if text := s.Settings.YuniKornQueues; text != "" {
 		return c.queues.of(text, parseQueues)
 	}
 	sources := yuniKornConfigMaps(c.index)
@@ -39,12 +39,12 @@ func (c *Cluster) queuesOf(f *clusterstate.State) (*yunikorn.Config, error) {
 		}
 		config, err := c.watchedQueues.of(text, yunikorn.Parse)
 		if err != nil {
-			f.Warn("ConfigMap %s is ignored, so every queue is treated as unlimited: %.500v", key, err)
+			s.Warn("ConfigMap %s is ignored, so every queue is treated as unlimited: %.500v", key, err)
 			return nil, nil
 		}
 		const most = 10
 		for _, warning := range config.Warnings[:min(len(config.Warnings), most)] {
-			f.Warn("ConfigMap %s: %s", key, warning)
+			s.Warn("ConfigMap %s: %s", key, warning)
 		}
 		return config, nil
 	}
@@ -68,25 +68,4 @@ func yuniKornConfigMaps(ix *index.Index) []index.Key {
 		return found[:2]
 	}
 	return found[:min(len(found), 1)]
-}
-
-// lineUp narrows the pending pods to those that their queues would let run.
-func (r *round) lineUp() {
-	if r.queues == nil {
-		r.fleet.Warn("YuniKorn's queues are not known, so they are treated as unlimited; give --yunikorn-queues, or the agent --yunikorn-namespace")
-	}
-	r.line = yunikorn.New(r.queues, r.fleet, r.pending)
-	r.pending = r.line.Admitted()
-	// Waves suit kube-scheduler, and would leave a gang with part of its nodes.
-	r.fleet.Settings.ScaleUpWaves = 1
-}
-
-// revise reports whether the purchase is to be made again for other pods, and takes it back if so.
-func (r *round) revise() bool {
-	if r.line == nil || !r.line.Revise(r.packer.Unplaceable(), r.packer.Why) {
-		return false
-	}
-	r.pending = r.line.Admitted()
-	r.policy.Reset()
-	return true
 }

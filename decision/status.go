@@ -6,14 +6,34 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/disruption"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// report completes the plan with the state that the round found.
-func (r *round) report() {
-	f, status := r.fleet, r.plan.Status
-	status.Halted, status.Nodes = f.Halted, countNodes(f.Nodes, f.Groups)
-	status.UnneededNodes = int32(len(f.Ledger.GetUnneeded()))
+// describeCluster puts in the status the cluster as it is before the round's voluntary removals.
+func (r *round) describeCluster() {
+	s, status := r.state, r.plan.Status
+	status.Halted, status.Nodes = s.Halted, countNodes(s.Nodes, s.Groups)
+	r.packer.Totals.Report(status)
+	for _, gpuType := range r.packer.Totals.Unmatched() {
+		s.Warn("--gpu-total names %s, which is neither the GPU type nor a resource of any group", gpuType)
+	}
+	for _, pod := range s.Index.Unbound.Pods {
+		if pod.Unschedulable {
+			status.UnschedulablePods++
+		}
+	}
+	for _, g := range s.Groups {
+		status.Groups = append(status.Groups, groupStatus(s, g))
+		status.Groups[g.ID].Policy = r.policy.Status(g)
+		status.PricePerHour += g.Listing.GetPricePerHour() * float64(g.Target)
+	}
+	r.plan.Stats = &pb.Stats{Nodes: int32(len(s.Nodes)), Pods: int32(len(s.Index.Pods))}
+}
+
+// describeOutcome completes the plan with sums of what the round decided.
+func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
+	s, status := r.state, r.plan.Status
 	status.KeptNodes, status.UnhelpedPods = map[string]int32{}, map[string]int32{}
 	for _, kept := range r.plan.GetKeptNodes() {
 		status.KeptNodes[kept.GetReason()]++
@@ -21,37 +41,29 @@ func (r *round) report() {
 	for _, unhelped := range r.plan.GetUnhelpedPods() {
 		status.UnhelpedPods[unhelped.GetReason()]++
 	}
-	for _, pod := range f.Index.Unbound.Pods {
-		if pod.Unschedulable {
-			status.UnschedulablePods++
-		}
+	status.UnneededNodes = int32(len(next.GetUnneeded()))
+	for _, clock := range next.GetUnneeded() {
+		status.Groups[s.Node(clock.GetNode()).Group.ID].UnneededNodes++
 	}
-	for _, g := range f.Groups {
-		status.Groups = append(status.Groups, groupStatus(f, g))
-		status.Groups[g.ID].Policy = r.policy.Status(g)
-		status.PricePerHour += g.Listing.GetPricePerHour() * float64(g.Target)
+	status.ScaleDownInCooldown = slices.ContainsFunc(s.Groups, func(g *clusterstate.Group) bool {
+		return !g.Policy && disruption.Cooldown(s, g, true).Given()
+	})
+	if !notes.Wake.IsZero() {
+		status.Wake = timestamppb.New(notes.Wake)
 	}
-	for _, clock := range f.Ledger.GetUnneeded() {
-		status.Groups[f.Node(clock.GetNode()).Group.ID].UnneededNodes++
-	}
-	status.ScaleDownInCooldown = slices.ContainsFunc(f.Groups, func(g *clusterstate.Group) bool { return !g.Policy && r.planner.Cooldown(g, true) != "" })
-	if !f.Wake.IsZero() {
-		status.Wake = timestamppb.New(f.Wake)
-	}
-	r.plan.Events, r.plan.Warnings = f.Events, f.Warnings
-	r.plan.Stats = &pb.Stats{Nodes: int32(len(f.Nodes)), Pods: int32(len(f.Index.Pods))}
+	r.plan.Events, r.plan.Warnings = notes.Events, notes.Warnings
 }
 
-func groupStatus(f *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {
+func groupStatus(s *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {
 	status := &pb.GroupStatus{
 		Name: g.Name, MinSize: int32(g.Min), MaxSize: int32(g.Max), TargetSize: int32(g.Target),
 		Nodes: countNodes(g.Nodes, []*clusterstate.Group{g}), PricePerHour: g.Price(1), Unavailable: g.Unavailable,
-		GpuResource: g.GPUResource, GpuType: g.GPUType, DryRun: g.DryRun,
+		GpuResource: g.Accelerators.Resource, GpuType: g.Accelerators.Type, DryRun: g.DryRun,
 	}
 	if status.Unavailable == "" {
 		status.Unavailable = g.Unhealthy
 	}
-	if backoff := g.Record.GetBackoff(); f.BackedOff(g) {
+	if backoff := g.Backoff(); s.BackedOff(g) {
 		status.BackoffUntil, status.BackoffCode, status.BackoffMessage = backoff.GetUntil(), backoff.GetCode(), backoff.GetMessage()
 	}
 	return status
@@ -63,7 +75,8 @@ func countNodes(nodes []*clusterstate.Node, groups []*clusterstate.Group) *pb.No
 		by[node.State]++
 	}
 	counts := &pb.NodeCounts{
-		Ready: by[clusterstate.Ready], Unready: by[clusterstate.Unready], Starting: by[clusterstate.Starting], Suspended: by[clusterstate.Suspended], Removing: by[clusterstate.Removing],
+		Ready: by[clusterstate.Ready], Unready: by[clusterstate.Unready], Starting: by[clusterstate.Starting],
+		Suspended: by[clusterstate.Suspended], Removing: by[clusterstate.Removing],
 	}
 	for _, g := range groups {
 		counts.Unregistered += int32(g.Upcoming)

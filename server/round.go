@@ -22,7 +22,9 @@ func (s *session) runRound(ctx context.Context) error {
 	s.calls.addRefusals(inventory.groups)
 
 	listed := time.Now()
-	plan, next, err := decision.Decide(s.mirror.cluster, inventory.groups, s.settings, s.ledger, now)
+	plan, next, err := s.mirror.cluster.Decide(decision.Input{
+		Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true,
+	})
 	if err != nil {
 		return err
 	}

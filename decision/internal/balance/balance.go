@@ -26,9 +26,9 @@ type Sets struct {
 	siblings map[*clusterstate.Group][]*clusterstate.Group
 }
 
-// Of returns the similar sets of a fleet.
-func Of(f *clusterstate.State, m *clusterstate.Model) *Sets {
-	return &Sets{state: f, model: m, siblings: map[*clusterstate.Group][]*clusterstate.Group{}}
+// Of returns the similar sets of a cluster.
+func Of(s *clusterstate.State, m *clusterstate.Model) *Sets {
+	return &Sets{state: s, model: m, siblings: map[*clusterstate.Group][]*clusterstate.Group{}}
 }
 
 // Siblings returns the group and those that are balanced with it, in order of name.
@@ -47,7 +47,7 @@ func (s *Sets) Siblings(g *clusterstate.Group) []*clusterstate.Group {
 func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	// A live node lists resources and labels that no description has, so like is compared with like.
 	first, second := a.Template, b.Template
-	mixed := (a.Record.GetLearned() == nil) != (b.Record.GetLearned() == nil)
+	mixed := a.Learned() != b.Learned()
 	if mixed {
 		first, second = a.Described, b.Described
 	}

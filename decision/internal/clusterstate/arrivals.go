@@ -11,12 +11,22 @@ import (
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// trackInstances follows each machine from a slot in the target, to an instance, to a node.
-// grown is how many slots a growth of the ledger's has just added.
-func (f *State) trackInstances(g *Group, grown int) {
-	record := g.Record
-	if grown > 0 {
-		record.Slots = append(record.Slots, &pb.Slots{Count: int32(grown), Since: f.Stamp(), Bought: true})
+// trackInstances follows each machine from a slot in the target, to an instance, to a node. grown
+// are the slots that a growth of the ledger's has just added, or nil.
+//
+// Afterwards, in the group's record:
+//   - Members has the provider ID of every node that the group has, and of every node or instance
+//     that is left of one which it had.
+//   - Arrivals has exactly the live instances that have no node.
+//   - Slots add up to what is left of the target after those two.
+//   - A machine keeps the time at which it was asked for as it passes from slot to arrival, so that
+//     the provision time runs once.
+//   - Bought is set only on what came from the ledger's own growth. Nothing else is ever deleted
+//     for not registering.
+func (s *State) trackInstances(g *Group, grown *pb.Slots) {
+	record := g.record
+	if grown.GetCount() > 0 {
+		record.Slots = append(record.Slots, grown)
 	}
 	known := map[uint64]*pb.Arrival{}
 	for _, arrival := range record.GetArrivals() {
@@ -28,12 +38,13 @@ func (f *State) trackInstances(g *Group, grown int) {
 		members = append(members, node.ProviderIDHash)
 		if live(node.Instance) {
 			filled++
+			// A fast machine registers between two listings, and was never an arrival.
 			if !g.wasMember(node.ProviderIDHash) && known[ledger.Hash(node.Instance.GetName())] == nil {
-				g.fillSlot()
+				s.fillSlot(g)
 			}
 		}
 	}
-	for _, node := range f.Nodes {
+	for _, node := range s.Nodes {
 		if node.Group == nil && g.wasMember(node.ProviderIDHash) {
 			members = append(members, node.ProviderIDHash)
 		}
@@ -46,44 +57,51 @@ func (f *State) trackInstances(g *Group, grown int) {
 		case instance.GetProviderId() != "" && g.wasMember(id):
 			// It was a node once, so it is not on its way, and it may still hold somebody's data.
 			members = append(members, id)
-			arrival = &pb.Arrival{Instance: name, Since: cmp.Or(arrival.GetSince(), f.Stamp()), Failed: true}
+			arrival = &pb.Arrival{Since: cmp.Or(arrival.GetSince(), s.stamp()), Failed: true}
 		case arrival == nil:
-			slot := g.fillSlot()
-			arrival = &pb.Arrival{Instance: name, Since: f.Stamp(), Bought: slot.GetBought()}
-			if slot != nil && !slot.GetFailed() {
-				arrival.Since = slot.GetSince()
-			}
+			arrival = s.fillSlot(g)
 		}
+		arrival.Instance = name
 		record.Arrivals = append(record.Arrivals, arrival)
 	}
 	slices.Sort(members)
 	record.Members = members
-	f.resizeSlots(g, max(g.Target-filled, 0))
-	f.failSlots(g)
-	f.failArrivals(g)
+	s.resizeSlots(g, max(g.Target-filled, 0))
+	s.failSlots(g)
+	s.failArrivals(g)
 	slices.SortFunc(record.Arrivals, func(a, b *pb.Arrival) int { return cmp.Compare(a.GetInstance(), b.GetInstance()) })
 }
 
-// fillSlot takes one from the oldest slots that have not failed, or else from those that have.
-func (g *Group) fillSlot() *pb.Slots {
+// fillSlot turns a slot into an arrival: the oldest that has not failed, or else one that has, whose
+// time then starts again.
+func (s *State) fillSlot(g *Group) *pb.Arrival {
 	for _, failed := range []bool{false, true} {
-		for _, slots := range g.Record.GetSlots() {
-			if slots.GetCount() > 0 && slots.GetFailed() == failed {
-				slots.Count--
-				return slots
+		for _, slots := range g.record.GetSlots() {
+			if slots.GetCount() <= 0 || slots.GetFailed() != failed {
+				continue
 			}
+			arrival := &pb.Arrival{Since: slots.GetSince(), Bought: slots.GetBought(), Slot: slots.GetFirstSlot()}
+			if failed {
+				arrival.Since = s.stamp()
+			}
+			slots.Count--
+			if slots.GetFirstSlot() != 0 {
+				slots.FirstSlot++
+			}
+			return arrival
 		}
 	}
-	return nil
+	return &pb.Arrival{Since: s.stamp()}
 }
 
-func (f *State) resizeSlots(g *Group, unfilled int) {
-	record, excess := g.Record, int32(-unfilled)
+// resizeSlots follows a target that somebody else has changed. Failed slots are the first to go.
+func (s *State) resizeSlots(g *Group, unfilled int) {
+	record, excess := g.record, int32(-unfilled)
 	for _, slots := range record.GetSlots() {
 		excess += slots.GetCount()
 	}
 	if excess < 0 {
-		record.Slots = append(record.Slots, &pb.Slots{Count: -excess, Since: f.Stamp()})
+		record.Slots = append(record.Slots, &pb.Slots{Count: -excess, Since: s.stamp()})
 	}
 	for _, failed := range []bool{true, false} {
 		for _, slots := range record.GetSlots() {
@@ -95,54 +113,54 @@ func (f *State) resizeSlots(g *Group, unfilled int) {
 	record.Slots = slices.DeleteFunc(record.Slots, func(slots *pb.Slots) bool { return slots.GetCount() <= 0 })
 }
 
-func (f *State) failSlots(g *Group) {
+func (s *State) failSlots(g *Group) {
 	failed := 0
-	for _, slots := range g.Record.GetSlots() {
-		if !slots.GetFailed() && (g.Listing.GetGrowthFailure() != nil || !f.Within(g.ProvisionTime, slots.GetSince())) {
+	for _, slots := range g.record.GetSlots() {
+		if !slots.GetFailed() && (g.Listing.GetGrowthFailure() != nil || !s.within(g.ProvisionTime, slots.GetSince())) {
 			slots.Failed = true
 			failed += int(slots.GetCount())
 		}
 	}
-	f.failMachines(g, failed, g.Listing.GetGrowthFailure())
+	s.failMachines(g, failed, g.Listing.GetGrowthFailure())
 }
 
-// failArrivals needs the record's arrivals in the order of g.nodeless.
-func (f *State) failArrivals(g *Group) {
+// failArrivals needs the record's arrivals in the order of g.unregistered.
+func (s *State) failArrivals(g *Group) {
 	var failure *providerv1.Failure
 	var failed, kept int
-	doubt := sync.OnceValue(func() string { return f.matchingDoubt(g) })
+	doubt := sync.OnceValue(func() string { return s.matchingDoubt(g) })
 	for i, instance := range g.unregistered {
-		arrival := g.Record.GetArrivals()[i]
-		if !arrival.GetFailed() && (instance.GetFailure() != nil || !f.Within(g.ProvisionTime, arrival.GetSince())) {
+		arrival := g.record.GetArrivals()[i]
+		if !arrival.GetFailed() && (instance.GetFailure() != nil || !s.within(g.ProvisionTime, arrival.GetSince())) {
 			arrival.Failed, failure = true, cmp.Or(failure, instance.GetFailure())
 			failed++
 		}
 		neverRan := instance.GetFailure() != nil && instance.GetState() == providerv1.InstanceState_INSTANCE_STATE_CREATING
 		switch {
-		case !arrival.GetFailed() || f.beingRemoved(g, instance):
+		case !arrival.GetFailed() || s.beingRemoved(g, instance):
 		case !arrival.GetBought():
 			kept++
 		case neverRan || doubt() == "":
 			g.toDelete = append(g.toDelete, instance)
 		default:
-			f.Warn("group %s has instances that never registered, and they are not deleted while %s", g.Name, doubt())
+			s.Warn("group %s has instances that never registered, and they are not deleted while %s", g.Name, doubt())
 		}
 	}
-	f.failMachines(g, failed, failure)
+	s.failMachines(g, failed, failure)
 	if kept > 0 {
-		f.Warn("group %s has %d instances with no node, which are not deleted since they once had one or were not bought by Plimsoll", g.Name, kept)
+		s.Warn("group %s has %d instances with no node, which are not deleted since they once had one or were not bought by Plimsoll", g.Name, kept)
 	}
 }
 
-func (f *State) beingRemoved(g *Group, instance *providerv1.Instance) bool {
-	return slices.ContainsFunc(f.Ledger.GetRemovals(), func(r *pb.Removal) bool {
+func (s *State) beingRemoved(g *Group, instance *providerv1.Instance) bool {
+	return slices.ContainsFunc(s.ledger.GetRemovals(), func(r *pb.Removal) bool {
 		return r.GetGroup() == g.Name && r.GetInstance() == instance.GetName()
 	})
 }
 
 // matchingDoubt says why an instance that seems to have no node might have one after all.
-func (f *State) matchingDoubt(g *Group) string {
-	for _, node := range f.Nodes {
+func (s *State) matchingDoubt(g *Group) string {
+	for _, node := range s.Nodes {
 		if node.Group == nil && node.Node.GetProviderId() == "" {
 			return "node " + node.Name + " has no providerID"
 		}
@@ -153,35 +171,14 @@ func (f *State) matchingDoubt(g *Group) string {
 	return ""
 }
 
-func (f *State) failMachines(g *Group, count int, failure *providerv1.Failure) {
+func (s *State) failMachines(g *Group, count int, failure *providerv1.Failure) {
 	switch {
 	case count == 0:
 	case failure != nil:
-		f.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, count, cmp.Or(failure.GetCode(), "cloudProviderError"), cmp.Or(failure.GetMessage(), failure.GetCode()))
+		code, message := cmp.Or(failure.GetCode(), "cloudProviderError"), cmp.Or(failure.GetMessage(), failure.GetCode())
+		s.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, count, code, message)
 	default:
-		f.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_TIMED_OUT, count, "timeout", fmt.Sprintf("%d nodes did not register within %s", count, g.ProvisionTime))
-	}
-}
-
-// countUpcoming works from the record alone, so it holds while the provider is away.
-func (g *Group) countUpcoming(f *State) {
-	count := func(machines int, expected bool) {
-		if expected {
-			g.Upcoming += machines
-		} else {
-			g.LongUnregistered += machines
-		}
-	}
-	for _, slots := range g.Record.GetSlots() {
-		count(max(int(slots.GetCount()), 0), !slots.GetFailed() && f.Within(g.ProvisionTime, slots.GetSince()))
-	}
-	for _, arrival := range g.Record.GetArrivals() {
-		count(1, !arrival.GetFailed() && f.Within(g.ProvisionTime, arrival.GetSince()))
-	}
-	if call := g.Record.GetCall(); call.GetKind() == pb.CallKind_CALL_KIND_GROW {
-		count(max(int(call.GetTo())-int(call.GetFrom()), 0), !call.GetRefused() && f.Within(g.ProvisionTime, call.GetNotAfter()))
-		if !call.GetRefused() {
-			g.Target = max(g.Target, int(call.GetTo()))
-		}
+		message := fmt.Sprintf("%d nodes did not register within %s", count, g.ProvisionTime)
+		s.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_TIMED_OUT, count, "timeout", message)
 	}
 }

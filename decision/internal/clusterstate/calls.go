@@ -1,6 +1,7 @@
 package clusterstate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,60 +19,60 @@ const (
 	lapsesToBackOff = 2
 )
 
-func (f *State) expired(call *pb.Call) bool {
-	return f.Reached(call.GetNotAfter().AsTime().Add(clockSkew))
-}
+// expiry is when a call can no longer land.
+func expiry(call *pb.Call) time.Time { return timeOf(call.GetNotAfter()).Add(clockSkew) }
 
-// settleCall closes the group's call once a listing shows its effect or it has expired, and
-// returns how many nodes it added to the target.
-func (f *State) settleCall(g *Group) (grown int) {
-	record, call := g.Record, g.Record.GetCall()
-	record.RecentGrowths = slices.DeleteFunc(record.RecentGrowths, f.expired)
-	if backoff := record.GetBackoff(); backoff != nil && !f.BackedOff(g) && !f.Within(f.Settings.NodeGroupBackoffResetTimeout, backoff.GetFailed()) {
-		record.Backoff = nil
-	}
+func (s *State) expired(call *pb.Call) bool { return s.Reached(expiry(call)) }
+
+// reconcileCall closes the group's call once a listing shows its effect or it has expired. It
+// returns the slots that the call added to the target, or nil.
+func (s *State) reconcileCall(g *Group) (grown *pb.Slots) {
+	record, call := g.record, g.record.GetCall()
+	record.RecentGrowths = slices.DeleteFunc(record.RecentGrowths, s.expired)
 	if call == nil {
-		return 0
+		return nil
 	}
-	growth, count := call.GetKind() == pb.CallKind_CALL_KIND_GROW, int(call.GetTo()-call.GetFrom())
+	growth, count := call.GetKind() == pb.CallKind_CALL_KIND_GROW, call.GetTo()-call.GetFrom()
 	if g.shows(call) {
 		record.Call, record.LapsedCalls = nil, 0
 		if !growth {
-			return 0
+			return nil
 		}
-		record.LastAdd, record.RecentGrowths = f.Stamp(), append(record.RecentGrowths, call)
-		f.Events = append(f.Events, &pb.Event{
-			Kind: pb.EventKind_EVENT_KIND_SCALED_UP, Group: g.Name, Count: int32(count),
+		record.LastAdd, record.RecentGrowths = s.stamp(), append(record.RecentGrowths, call)
+		s.announce(&pb.Event{
+			Kind: pb.EventKind_EVENT_KIND_SCALED_UP, Group: g.Name, Count: count,
 			Message: fmt.Sprintf("group %s grew from %d to %d", g.Name, call.GetFrom(), call.GetTo()),
 		})
-		return count
+		return &pb.Slots{Count: count, Since: s.stamp(), Bought: true, FirstSlot: call.GetFirstSlot()}
 	}
 	if refusal := g.refusal; refusal != nil && refusal.GetCallId() == call.GetId() && !call.GetRefused() {
 		call.Refused = true
 		switch {
 		case growth && refusal.GetStale():
-			f.lapse(g, count)
+			s.lapse(g, int(count))
 		case growth:
-			f.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, count, refusal.GetCode(), refusal.GetMessage())
+			s.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, int(count), refusal.GetCode(), refusal.GetMessage())
 		case !refusal.GetStale():
-			f.Warn("the provider refused to shrink group %s: %.*s", g.Name, maxMessage, refusal.GetMessage())
-			record.LastFailure = f.Stamp()
+			s.Warn("the provider refused to shrink group %s: %.*s", g.Name, maxMessage, refusal.GetMessage())
+			record.LastFailure = s.stamp()
 		}
 	}
-	if f.expired(call) {
-		if record.Call = nil; call.GetRefused() {
+	if s.expired(call) {
+		record.Call = nil
+		if call.GetRefused() {
 			g.refusedDeletions = call.GetInstances()
 		} else if growth {
-			f.lapse(g, count)
+			s.lapse(g, int(count))
 		}
 	}
-	return 0
+	return nil
 }
 
 // lapse counts a growth that had no effect, though the provider reported no failure.
-func (f *State) lapse(g *Group, count int) {
-	if g.Record.LapsedCalls++; g.Record.GetLapsedCalls() >= lapsesToBackOff {
-		f.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, count, "apiCallError", "its resizes keep having no effect")
+func (s *State) lapse(g *Group, count int) {
+	g.record.LapsedCalls++
+	if g.record.GetLapsedCalls() >= lapsesToBackOff {
+		s.failGrowth(g, pb.EventKind_EVENT_KIND_SCALE_UP_FAILED, count, "apiCallError", "its resizes keep having no effect")
 	}
 }
 
@@ -87,74 +88,56 @@ func (g *Group) shows(call *pb.Call) bool {
 }
 
 // CanCall reports whether a growth decided now would be sent now.
-func (g *Group) CanCall() bool { return g.Record.GetCall() == nil && g.Unavailable == "" && !g.DryRun }
+func (g *Group) CanCall() bool { return g.record.GetCall() == nil && g.Unavailable == "" && !g.DryRun }
 
-// Buy adds nodes to the growth that this round asks of a group that can be called.
-func (f *State) Buy(g *Group, nodes int) {
-	g.buying += nodes
-	g.Record.LastAdd = f.Stamp()
-}
-
-// Finish puts the round's provider calls in the ledger, one a group at most, and returns it.
-func (f *State) Finish() *pb.Ledger {
-	for _, g := range f.Groups {
-		if g.CanCall() {
-			f.call(g)
-		}
-		if g.Record.Expected = nil; g.Record.GetLearned() == nil && g.Upcoming+g.LongUnregistered+g.buying > 0 {
-			g.Record.Expected = g.Template
-		}
-	}
-	if f.Ledger.DrainRules = nil; len(f.Ledger.GetRemovals()) > 0 {
-		f.Ledger.DrainRules = f.DrainRules()
-	}
-	return f.Ledger
-}
-
-func (f *State) call(g *Group) {
-	target := g.Listing.GetTargetSize()
-	call := &pb.Call{Kind: pb.CallKind_CALL_KIND_GROW, From: target, To: target + int32(g.buying)}
-	if g.buying == 0 {
-		if call = f.deletion(g); call == nil {
-			call = f.cancellation(g)
-		}
+// orderCall puts the group's next call in the ledger, if it needs one. Pods wait for a growth, so
+// that goes first.
+func (s *State) orderCall(g *Group) {
+	var call *pb.Call
+	if buying, target := int32(g.buying), g.Listing.GetTargetSize(); buying > 0 {
+		call = &pb.Call{Kind: pb.CallKind_CALL_KIND_GROW, From: target, To: target + buying, FirstSlot: g.takeSlots(buying)}
+	} else {
+		call = cmp.Or(s.deletion(g), s.cancellation(g))
 	}
 	if call == nil {
 		return
 	}
-	identity := fmt.Sprint(f.Ledger.GetId(), f.Ledger.GetEpoch(), f.Ledger.GetRevision(), g.Name, f.Now.UnixNano())
+	identity := fmt.Sprint(s.ledger.GetId(), s.ledger.GetEpoch(), s.ledger.GetRevision(), g.Name, s.Now.UnixNano())
 	call.Id = fmt.Sprintf("%016x", ledger.Hash(identity))
-	call.NotAfter = timestamppb.New(f.Now.Add(f.Settings.ProviderCallValidity))
-	g.Record.Call = call
-	f.expired(call) // for its wake-up
+	call.NotAfter = timestamppb.New(s.Now.Add(s.Settings.ProviderCallValidity))
+	g.record.Call = call
 }
 
-// spare is how far the target may be lowered now.
+// spare is how far the target may be lowered now. It stays above the `from` of every growth that
+// could still be repeated, since the repeat would then buy again.
 func (g *Group) spare() int {
 	floor := g.Listing.GetMinSize()
-	for _, growth := range g.Record.GetRecentGrowths() {
+	for _, growth := range g.record.GetRecentGrowths() {
 		floor = max(floor, growth.GetFrom()+1)
 	}
 	return max(int(g.Listing.GetTargetSize()-floor), 0)
 }
 
-func (f *State) deletion(g *Group) *pb.Call {
+// deletion returns the call that deletes the drained nodes' instances and those that never
+// registered, or nil.
+func (s *State) deletion(g *Group) *pb.Call {
 	var instances []*pb.CallInstance
 	spare := g.spare()
-	for _, removal := range f.Ledger.GetRemovals() {
+	for _, removal := range s.ledger.GetRemovals() {
 		drained := removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DRAINED || removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DELETING
 		if drained && removal.GetGroup() == g.Name && live(g.instances[removal.GetInstance()]) && len(instances) < spare {
-			removal.Phase, g.Record.LastDelete = pb.RemovalPhase_REMOVAL_PHASE_DELETING, f.Stamp()
+			removal.Phase, g.record.LastDelete = pb.RemovalPhase_REMOVAL_PHASE_DELETING, s.stamp()
 			instances = append(instances, &pb.CallInstance{Name: removal.GetInstance(), ProviderId: removal.GetProviderId()})
 		}
 	}
-	if doomed := g.toDelete[:min(len(g.toDelete), max(spare-g.leaving, 0), maxDeletions)]; len(doomed) > 0 && !f.justRefused(g) {
-		for _, instance := range doomed {
+	failed := g.toDelete[:min(len(g.toDelete), max(spare-g.leaving, 0), maxDeletions)]
+	if len(failed) > 0 && !s.justRefused(g) {
+		for _, instance := range failed {
 			instances = append(instances, &pb.CallInstance{Name: instance.GetName(), ProviderId: instance.GetProviderId()})
 		}
-		f.Events = append(f.Events, &pb.Event{
-			Kind: pb.EventKind_EVENT_KIND_UNREGISTERED_DELETED, Group: g.Name, Count: int32(len(doomed)),
-			Message: fmt.Sprintf("deleting %d instances of group %s that never registered", len(doomed), g.Name),
+		s.announce(&pb.Event{
+			Kind: pb.EventKind_EVENT_KIND_UNREGISTERED_DELETED, Group: g.Name, Count: int32(len(failed)),
+			Message: fmt.Sprintf("deleting %d instances of group %s that never registered", len(failed), g.Name),
 		})
 	}
 	if len(instances) == 0 {
@@ -167,18 +150,20 @@ func (f *State) deletion(g *Group) *pb.Call {
 const maxDeletions = 200
 
 // justRefused spaces out the attempts to clean up after a growth that the provider will not undo.
-func (f *State) justRefused(g *Group) bool {
-	return f.Within(f.Settings.ScaleDownDelayAfterFailure, g.Record.GetLastFailure())
+func (s *State) justRefused(g *Group) bool {
+	return s.within(s.Settings.ScaleDownDelayAfterFailure, g.record.GetLastFailure())
 }
 
-func (f *State) cancellation(g *Group) *pb.Call {
+// cancellation returns the call that gives back the slots which the cloud failed to fill, or nil.
+func (s *State) cancellation(g *Group) *pb.Call {
 	failed := 0
-	for _, slots := range g.Record.GetSlots() {
+	for _, slots := range g.record.GetSlots() {
 		if slots.GetFailed() {
 			failed += int(slots.GetCount())
 		}
 	}
-	if failed = min(failed, g.spare()-g.leaving); failed <= 0 || !g.Provider.GetCapabilities().GetCancelGrowth() || f.justRefused(g) {
+	failed = min(failed, g.spare()-g.leaving)
+	if failed <= 0 || !g.Provider.GetCapabilities().GetCancelGrowth() || s.justRefused(g) {
 		return nil
 	}
 	target := g.Listing.GetTargetSize()

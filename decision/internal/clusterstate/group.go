@@ -2,37 +2,32 @@ package clusterstate
 
 import (
 	"cmp"
-	"fmt"
+	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // Group is a node group as this round sees it.
 type Group struct {
-	// ID is the group's place in Fleet.Groups.
+	// ID is the group's place in State.Groups.
 	ID       int
 	Name     string
 	Listing  *providerv1.Group
 	Provider *providerv1.GetInfoResponse
-	Record   *pb.GroupRecord
 	Options
 	// Min and Max are the provider's bounds, which the utilisation policy may narrow.
 	Min, Max int
 	// Policy is set when it follows that policy in place of ordinary scale-down.
 	Policy bool
-	// Unavailable says why the group is left alone, and Sick why it may not grow.
+	// Unavailable says why the group is left alone, and Unhealthy why it may not grow.
 	Unavailable, Unhealthy string
 
 	// Template is what a new node will be like, and Described what the provider says it will be.
 	// Either is nil only for an unavailable group.
-	Template, Described  *pb.NodeTemplate
-	GPUResource, GPUType string
+	Template, Described *pb.NodeTemplate
+	Accelerators        Accelerators
 	// Cost ranks groups. It is the price where that is known, and an estimate elsewhere.
 	Cost float64
 
@@ -44,32 +39,71 @@ type Group struct {
 	// LongUnregistered counts the machines that failed or are overdue, but might still appear.
 	LongUnregistered int
 
+	record    *pb.GroupRecord
 	refusal   *pb.Refusal
 	instances map[string]*providerv1.Instance
-	// unregistered are the live instances that have no node.
-	unregistered []*providerv1.Instance
-	toDelete     []*providerv1.Instance
+	// unregistered are the live instances that have no node, and toDelete those of them given up on.
+	unregistered, toDelete []*providerv1.Instance
+	upcoming               []slotRange
+	nextSlot               uint64
 	// refusedDeletions can no longer land, so their removals may be undone.
 	refusedDeletions []*pb.CallInstance
-	// leaving counts the removals that will lower the target.
-	leaving int
-	buying  int
+	// leaving counts the removals that will lower the target, and buying this round's growth.
+	leaving, buying int
 }
 
-// Options are the settings that can differ by group.
-type Options struct {
-	DryRun                    bool
-	Threshold, GPUThreshold   float64
-	UnneededTime, UnreadyTime time.Duration
-	ProvisionTime             time.Duration
-	IgnoreDaemonSets          bool
+// addGroups pairs each listed group with its record. A record that nobody lists is dropped, unless
+// its provider may only be away, or its call may still land.
+func (s *State) addGroups(listed *pb.Groups) {
+	records := map[string]*pb.GroupRecord{}
+	for _, record := range s.ledger.GetGroups() {
+		records[record.GetName()] = record
+	}
+	seen := map[string]bool{}
+	add := func(from *pb.Group) {
+		name := from.GetListing().GetName()
+		if name == "" || seen[name] {
+			s.Warn("a node group is nameless or listed twice (%q) and is left alone", name)
+			if g := slices.IndexFunc(s.Groups, func(g *Group) bool { return g.Name == name }); g >= 0 {
+				s.Groups[g].Unavailable = "it is listed twice"
+			}
+			return
+		}
+		seen[name] = true
+		if records[name] == nil {
+			records[name] = &pb.GroupRecord{Name: name}
+		}
+		s.Groups = append(s.Groups, s.newGroup(from, records[name]))
+		if label := from.GetProvider().GetGpuLabel(); label != "" && !slices.Contains(s.gpuLabels, label) {
+			s.gpuLabels = append(s.gpuLabels, label)
+		}
+	}
+	for _, from := range listed.GetGroups() {
+		add(from)
+	}
+	for _, record := range s.ledger.GetGroups() {
+		inFlight := record.GetCall() != nil && !s.expired(record.GetCall())
+		if name := record.GetName(); name != "" && !seen[name] && (listed.GetIncomplete() || inFlight) {
+			add(&pb.Group{Listing: &providerv1.Group{Name: name}, Unavailable: "no provider lists it"})
+		}
+	}
+	slices.SortFunc(s.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
+	slices.Sort(s.gpuLabels)
+	s.ledger.Groups = nil
+	for id, g := range s.Groups {
+		g.ID = id
+		s.ledger.Groups = append(s.ledger.Groups, g.record)
+		if g.Unavailable != "" {
+			s.Warn("group %s is held back: %s", g.Name, g.Unavailable)
+		}
+	}
 }
 
-func (f *State) newGroup(from *pb.Group, record *pb.GroupRecord) *Group {
+func (s *State) newGroup(from *pb.Group, record *pb.GroupRecord) *Group {
 	listing := from.GetListing()
 	g := &Group{
-		Name: listing.GetName(), Listing: listing, Provider: from.GetProvider(), Record: record,
-		Options:     optionsFor(f.Settings, listing),
+		Name: listing.GetName(), Listing: listing, Provider: from.GetProvider(), record: record,
+		Options:     optionsFor(s.Settings, listing),
 		Unavailable: cmp.Or(from.GetUnavailable(), listing.GetError()),
 		Min:         int(listing.GetMinSize()),
 		Max:         int(listing.GetMaxSize()),
@@ -80,48 +114,13 @@ func (f *State) newGroup(from *pb.Group, record *pb.GroupRecord) *Group {
 	for _, instance := range listing.GetInstances() {
 		g.instances[instance.GetName()] = instance
 	}
-	var err error
-	if g.Described, err = f.describedTemplate(listing.GetTemplate()); err != nil && g.Unavailable == "" {
-		g.Unavailable = err.Error()
+	described, err := s.describedTemplate(listing.GetTemplate())
+	if err != nil {
+		g.Unavailable = cmp.Or(g.Unavailable, err.Error())
 	}
+	g.Described = described
 	g.setTemplate(cmp.Or(record.GetLearned(), g.Described, record.GetExpected()))
 	return g
-}
-
-func optionsFor(s settings.Settings, listing *providerv1.Group) Options {
-	own, provided := s.NodeGroups[listing.GetName()], cmp.Or(listing.GetOptions(), new(providerv1.GroupOptions))
-	return Options{
-		DryRun:           s.DryRun || first(false, own.DryRun),
-		Threshold:        first(s.ScaleDownUtilizationThreshold, own.ScaleDownUtilizationThreshold, provided.ScaleDownUtilizationThreshold),
-		GPUThreshold:     first(s.ScaleDownGPUUtilizationThreshold, own.ScaleDownGPUUtilizationThreshold, provided.ScaleDownGpuUtilizationThreshold),
-		UnneededTime:     first(s.ScaleDownUnneededTime, own.ScaleDownUnneededTime, duration(provided.GetScaleDownUnneededTime())),
-		UnreadyTime:      first(s.ScaleDownUnreadyTime, own.ScaleDownUnreadyTime, duration(provided.GetScaleDownUnreadyTime())),
-		ProvisionTime:    first(s.MaxNodeProvisionTime, own.MaxNodeProvisionTime, duration(provided.GetMaxNodeProvisionTime())),
-		IgnoreDaemonSets: first(s.IgnoreDaemonSetsUtilization, own.IgnoreDaemonSetsUtilization, provided.IgnoreDaemonsetsUtilization),
-	}
-}
-
-// first returns the first override that is set, or else the fallback.
-func first[T any](fallback T, overrides ...*T) T {
-	if override := cmp.Or(overrides...); override != nil {
-		return *override
-	}
-	return fallback
-}
-
-func duration(d *durationpb.Duration) *time.Duration {
-	if d == nil {
-		return nil
-	}
-	return new(d.AsDuration())
-}
-
-// Price returns the price of the given number of nodes, or nil when it is not known.
-func (g *Group) Price(nodes int) *float64 {
-	if g.Listing.PricePerHour == nil {
-		return nil
-	}
-	return new(g.Listing.GetPricePerHour() * float64(nodes))
 }
 
 // Count counts the group's nodes in a state.
@@ -146,75 +145,20 @@ func (g *Group) Room() int { return max(g.Max-g.Target, 0) }
 // Arriving reports whether any of the group's nodes are on the way or starting.
 func (g *Group) Arriving() bool { return g.Upcoming > 0 || g.Count(Starting) > 0 }
 
-// The reasons for which a group may not grow.
-const (
-	GroupUnavailable = "GROUP_UNAVAILABLE"
-	GroupBackedOff   = "GROUP_BACKED_OFF"
-	ClusterUnhealthy = "CLUSTER_UNHEALTHY"
-)
+// Learned reports whether Template comes from a live node.
+func (g *Group) Learned() bool { return g.record.GetLearned() != nil }
 
-// ScaleUpBlocked returns why the group may not grow at all, or nothing.
-func (f *State) ScaleUpBlocked(g *Group) (reason, detail string) {
-	switch backoff := g.Record.GetBackoff(); {
-	case f.Halted != "":
-		return ClusterUnhealthy, f.Halted
-	case g.Unavailable != "" || g.Unhealthy != "":
-		return GroupUnavailable, cmp.Or(g.Unavailable, g.Unhealthy)
-	case f.BackedOff(g):
-		return GroupBackedOff, fmt.Sprintf("backed off until %s: %s", backoff.GetUntil().AsTime().Format(time.RFC3339), backoff.GetMessage())
-	}
-	return "", ""
-}
+// LastAdd is when the group last grew. Like the three below, it is the zero time for never.
+func (g *Group) LastAdd() time.Time { return timeOf(g.record.GetLastAdd()) }
 
-// BackedOff reports whether a failure still bars the group from growing.
-func (f *State) BackedOff(g *Group) bool {
-	backoff := g.Record.GetBackoff()
-	return backoff != nil && !f.Reached(backoff.GetUntil().AsTime())
-}
+// LastDelete is when it last lost a node.
+func (g *Group) LastDelete() time.Time { return timeOf(g.record.GetLastDelete()) }
 
-// maxMessage keeps a provider's words from swelling the ledger.
-const maxMessage = 500
+// LastFailure is when it last failed to lose one.
+func (g *Group) LastFailure() time.Time { return timeOf(g.record.GetLastFailure()) }
 
-func (f *State) failGrowth(g *Group, kind pb.EventKind, count int, code, message string) {
-	code, message = fmt.Sprintf("%.64s", code), fmt.Sprintf("%.*s", maxMessage, message)
-	f.Events = append(f.Events, &pb.Event{Kind: kind, Group: g.Name, Count: int32(count), Reason: code, Message: message})
-	previous := g.Record.GetBackoff()
-	next := &pb.Backoff{Until: previous.GetUntil(), Length: previous.GetLength(), Failed: f.Stamp(), Code: code, Message: message}
-	if !f.BackedOff(g) {
-		length := min(max(2*previous.GetLength().AsDuration(), f.Settings.InitialNodeGroupBackoffDuration), f.Settings.MaxNodeGroupBackoffDuration)
-		next.Length, next.Until = durationpb.New(length), timestamppb.New(f.Now.Add(length))
-	}
-	g.Record.Backoff = next
-}
+// LastTaint is when the utilisation policy last tainted or untainted one of its healthy nodes.
+func (g *Group) LastTaint() time.Time { return timeOf(g.record.GetLastTaint()) }
 
-// Assumed prices an hour. Only their ratios matter: they say how much of a machine each resource
-// is, so that the cheapest mix is also the least wasteful one when no real price is known.
-const (
-	corePrice = 0.033
-	gibPrice  = 0.0045
-	gpuPrice  = 1.0
-)
-
-func (g *Group) assumedPrice() float64 {
-	size := g.Template.GetCapacity()
-	return max(corePrice*float64(size.GetMilliCpu())/1000+gibPrice*float64(size.GetMemory())/(1<<30)+
-		gpuPrice*float64(size.GetOther()[g.GPUResource]), corePrice/1000)
-}
-
-// estimateCosts takes a group with no price to be a little dearer for its size than any with one.
-func (f *State) estimateCosts() {
-	const margin, nearlyFree = 1.001, 1e-6
-	dearest := 0.0
-	for _, g := range f.Groups {
-		if g.Template != nil {
-			dearest = max(dearest, g.Listing.GetPricePerHour()/g.assumedPrice())
-		}
-	}
-	for _, g := range f.Groups {
-		if price := g.Price(1); price != nil {
-			g.Cost = max(*price, nearlyFree*g.assumedPrice())
-		} else {
-			g.Cost = cmp.Or(dearest, 1) * margin * g.assumedPrice()
-		}
-	}
-}
+// Accounted reports whether the listing has an instance for every place in the target.
+func (g *Group) Accounted() bool { return g.Unavailable == "" && len(g.record.GetSlots()) == 0 }

@@ -20,40 +20,39 @@ type Model struct {
 	Templates []*fit.Template
 	// Upcoming are the nodes on the way, and Starting those that have registered, by group ID.
 	Upcoming, Starting [][]*fit.Node
-	// Displaced are the pods of draining nodes that need a new home.
-	Displaced []*index.Pod
+	// Slots has the slot id of each upcoming node, by node ID.
+	Slots map[int]string
 	// Awaited marks the nodes, by ID, that a pod which is not there yet counts on.
 	Awaited map[int]*index.Pod
-	// HasExpendable is false when no pod in the cluster is expendable.
-	HasExpendable bool
 
 	state *State
 }
 
 // AsItStands simulates the cluster with nothing assumed.
-func (f *State) AsItStands() *fit.Sim {
-	return fit.New(f.Index, func(host *index.Host) fit.View {
+func (s *State) AsItStands() *fit.Sim {
+	return fit.New(s.Index, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
 	}, nil)
 }
 
-// Model simulates the cluster as it is expected to be.
-func (f *State) Model() *Model {
-	daemons := f.daemons()
+// Model simulates the cluster as it is expected to be. It must be told of any virtual pods that are
+// to be placed on it.
+func (s *State) Model(virtual ...*index.Pod) *Model {
+	daemons := s.daemons()
 	m := &Model{
-		Sim:       fit.New(f.Index, f.view, daemons),
-		Templates: make([]*fit.Template, len(f.Groups)),
-		Upcoming:  make([][]*fit.Node, len(f.Groups)), Starting: make([][]*fit.Node, len(f.Groups)),
-		Awaited: map[int]*index.Pod{},
-		state:   f,
+		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual)),
+		Templates: make([]*fit.Template, len(s.Groups)),
+		Upcoming:  make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
+		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
+		state: s,
 	}
 	m.removeExpendable()
-	for _, node := range f.Nodes {
+	for _, node := range s.Nodes {
 		if node.State == Removing {
-			m.displace(node)
+			m.Close(node)
 		}
 	}
-	for _, g := range f.Groups {
+	for _, g := range s.Groups {
 		if g.Template == nil {
 			continue
 		}
@@ -65,21 +64,26 @@ func (f *State) Model() *Model {
 				m.Starting[g.ID] = append(m.Starting[g.ID], m.Nodes[node.Rank])
 			}
 		}
-		for n := range min(g.Upcoming, maxUpcoming) {
-			m.Upcoming[g.ID] = append(m.Upcoming[g.ID], m.AddNode(t, fmt.Sprintf("%s/pending-%d", g.Name, n)))
+		for slot := range g.upcomingSlots() {
+			n := len(m.Upcoming[g.ID])
+			if n == maxUpcoming {
+				break
+			}
+			node := m.AddNode(t, fmt.Sprintf("%s/pending-%d", g.Name, n))
+			m.Upcoming[g.ID], m.Slots[node.ID] = append(m.Upcoming[g.ID], node), slot
 		}
 	}
 	m.placeNominated()
 	return m
 }
 
-func (f *State) view(host *index.Host) fit.View {
-	node := f.Nodes[host.Rank]
+func (s *State) view(host *index.Host) fit.View {
+	node := s.Nodes[host.Rank]
 	if node.State != Starting || node.Group == nil || node.Group.Template == nil {
 		return fit.View{Taints: node.Taints, Allocatable: host.Node.GetAllocatable()}
 	}
 	return fit.View{
-		Taints:      without(node.Taints, f.startupTaint),
+		Taints:      without(node.Taints, s.startupTaint),
 		Allocatable: promised(host.Node.GetAllocatable(), node.Group.Template.GetAllocatable()),
 		Labels:      promisedLabels(host.Node.GetLabels(), node.Group.Template.GetLabels()),
 	}
@@ -105,18 +109,15 @@ func (m *Model) Suits(pod *index.Pod, g *Group) bool {
 }
 
 // Expendable reports whether the pod neither asks for a node nor holds room on one.
-func (f *State) Expendable(pod *index.Pod) bool { return f.expendable(pod.Replicas.Scheduling) }
+func (s *State) Expendable(pod *index.Pod) bool { return s.expendable(pod.Replicas.Scheduling) }
 
-func (f *State) expendable(shape *index.SchedulingSpec) bool {
-	return shape.Spec.GetPriority() < f.Settings.ExpendablePodsPriorityCutoff
+func (s *State) expendable(scheduling *index.SchedulingSpec) bool {
+	return scheduling.Spec.GetPriority() < s.Settings.ExpendablePodsPriorityCutoff
 }
 
 // removeExpendable frees the room of the pods that the scheduler would preempt.
 func (m *Model) removeExpendable() {
-	for _, shape := range m.state.Index.SchedulingSpecs {
-		m.HasExpendable = m.HasExpendable || m.state.expendable(shape)
-	}
-	if !m.HasExpendable {
+	if !m.state.HasExpendable {
 		return
 	}
 	for _, node := range m.state.Nodes {
@@ -131,22 +132,12 @@ func (m *Model) removeExpendable() {
 // Close takes a node's pods off it and lets no other land there.
 func (m *Model) Close(node *Node) { m.Vacate(m.Nodes[node.Rank], m.state.Expendable) }
 
-func (m *Model) displace(node *Node) {
-	m.Close(node)
-	for _, pod := range node.Pods {
-		// A terminating pod's replacement is already pending, and a bare pod will have none.
-		if class := pod.Replicas; !class.ComesWithNode() && class.OwnerKind != "" && pod.Deleted == 0 && !m.state.Expendable(pod) {
-			m.Displaced = append(m.Displaced, pod)
-		}
-	}
-}
-
 // Nominee returns the node on which the scheduler is making room for a pending pod, or nil.
-func (f *State) Nominee(pod *index.Pod) *Node {
+func (s *State) Nominee(pod *index.Pod) *Node {
 	if pod.Nominated == "" || pod.Deleted != 0 {
 		return nil
 	}
-	if node := f.Node(pod.Nominated); node != nil && node.State != Removing {
+	if node := s.Node(pod.Nominated); node != nil && node.State != Removing {
 		return node
 	}
 	return nil

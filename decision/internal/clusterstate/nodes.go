@@ -3,8 +3,6 @@ package clusterstate
 import (
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -36,25 +34,31 @@ type Node struct {
 	State    NodeState
 	// Trouble says why it is starting or unready.
 	Trouble string
-	Removal *pb.Removal
 	// Taints are those that it will have once the agent has carried out the ledger.
-	Taints []*providerv1.Taint
+	Taints       []*providerv1.Taint
+	Accelerators Accelerators
+	// Unneeded is its clock in the last ledger, or nil.
+	Unneeded *Unneeded
+
+	removal *pb.Removal
 }
 
-func (f *State) addNodes() {
-	hosts := f.Index.Hosts()
+// addNodes matches nodes to instances by provider ID. Of two nodes with one ID, the newer has the
+// instance: the other is what an earlier registration left behind.
+func (s *State) addNodes() {
+	hosts := s.Index.Hosts()
 	nodes := make([]Node, len(hosts))
-	f.Nodes = make([]*Node, len(hosts))
+	s.Nodes = make([]*Node, len(hosts))
 	byProviderID := make(map[string]*Node, len(hosts))
 	for rank, host := range hosts {
 		nodes[rank] = Node{Host: host, Taints: host.Node.GetTaints()}
-		f.Nodes[rank] = &nodes[rank]
+		s.Nodes[rank] = &nodes[rank]
 		id := host.Node.GetProviderId()
 		if twin := byProviderID[id]; id != "" && (twin == nil || twin.Node.GetCreatedUnix() < host.Node.GetCreatedUnix()) {
 			byProviderID[id] = &nodes[rank]
 		}
 	}
-	for _, g := range f.Groups {
+	for _, g := range s.Groups {
 		for _, instance := range g.Listing.GetInstances() {
 			switch node := byProviderID[instance.GetProviderId()]; {
 			case node == nil && live(instance):
@@ -62,18 +66,23 @@ func (f *State) addNodes() {
 			case node != nil && node.Group != nil:
 				g.Unavailable = "node " + node.Name + " is listed twice"
 				node.Group.Unavailable = g.Unavailable
-				f.Warn("groups %s and %s are held back: %s", node.Group.Name, g.Name, g.Unavailable)
+				s.Warn("groups %s and %s are held back: %s", node.Group.Name, g.Name, g.Unavailable)
 			case node != nil:
 				node.Group, node.Instance = g, instance
 			}
 		}
 	}
-	for _, node := range f.Nodes {
-		if g := f.formerGroup(node); g != nil && g.Unavailable != "" {
+	for _, node := range s.Nodes {
+		if g := s.Owner(node); g != nil && g.Unavailable != "" {
 			node.Group = g
 		}
 		if node.Group != nil {
 			node.Group.Nodes = append(node.Group.Nodes, node)
+		}
+	}
+	for _, clock := range s.ledger.GetUnneeded() {
+		if node := s.Node(clock.GetNode()); node != nil {
+			node.Unneeded = &Unneeded{Node: node, Since: timeOf(clock.GetSince()), Unready: clock.GetUnready()}
 		}
 	}
 }
@@ -82,12 +91,12 @@ func live(instance *providerv1.Instance) bool {
 	return instance != nil && instance.GetState() != providerv1.InstanceState_INSTANCE_STATE_DELETING
 }
 
-// formerGroup returns the group that once listed a node which none lists now.
-func (f *State) formerGroup(node *Node) *Group {
+// Owner returns the group that lists the node or else the one that once did, or nil.
+func (s *State) Owner(node *Node) *Group {
 	if node.Group != nil || node.Node.GetProviderId() == "" {
-		return nil
+		return node.Group
 	}
-	for _, g := range f.Groups {
+	for _, g := range s.Groups {
 		if g.wasMember(node.ProviderIDHash) {
 			return g
 		}
@@ -96,33 +105,20 @@ func (f *State) formerGroup(node *Node) *Group {
 }
 
 func (g *Group) wasMember(providerID uint64) bool {
-	_, found := slices.BinarySearch(g.Record.GetMembers(), providerID)
+	_, found := slices.BinarySearch(g.record.GetMembers(), providerID)
 	return found
 }
 
-// Taint returns the node's taint with the key, or nil.
-func (n *Node) Taint(key string) *providerv1.Taint {
-	for _, taint := range n.Taints {
-		if taint.GetKey() == key {
-			return taint
-		}
-	}
-	return nil
-}
-
-func without(taints []*providerv1.Taint, drop func(key string) bool) []*providerv1.Taint {
-	return slices.DeleteFunc(slices.Clone(taints), func(t *providerv1.Taint) bool { return drop(t.GetKey()) })
-}
-
-func (f *State) assess(node *Node) {
-	// With a stored ledger the hard taint is Plimsoll's own, and the agent lifts any that no
+// assess works out the node's state.
+func (s *State) assess(node *Node) {
+	// In a live round the ToBeDeleted taint is Plimsoll's own, and the agent lifts any that no
 	// removal accounts for. Otherwise it is a sign that somebody else is draining the node.
-	if node.Taint(keys.ToBeDeletedTaint) != nil && node.Removal == nil && node.Group != nil && !node.Group.DryRun && f.Live() {
+	if node.Taint(keys.ToBeDeletedTaint) != nil && node.removal == nil && node.Group != nil && !node.Group.DryRun && s.Live {
 		node.Taints = without(node.Taints, func(key string) bool { return key == keys.ToBeDeletedTaint })
 	}
 	since := node.Node.GetCreatedUnix()
-	switch startup := slices.IndexFunc(node.Taints, func(t *providerv1.Taint) bool { return f.startupTaint(t.GetKey()) }); {
-	case node.Removal != nil, node.Node.GetDeleting(), node.Instance != nil && !live(node.Instance),
+	switch startup := slices.IndexFunc(node.Taints, func(t *providerv1.Taint) bool { return s.startupTaint(t.GetKey()) }); {
+	case node.removal != nil, node.Node.GetDeleting(), node.Instance != nil && !live(node.Instance),
 		node.Taint(keys.ToBeDeletedTaint) != nil, node.Taint(karpenterDisrupted) != nil:
 		node.State = Removing
 		return
@@ -133,31 +129,19 @@ func (f *State) assess(node *Node) {
 		node.Trouble = "it is not Ready"
 	case startup >= 0:
 		node.Trouble = "it has the taint " + node.Taints[startup].GetKey()
-	case node.LacksGPUs():
+	case node.LacksAccelerators():
 		node.Trouble = "it shows none of the GPUs that its group promises"
 		since = max(since, node.Node.GetReadyChangedUnix())
 	default:
 		node.State = Ready
 		return
 	}
-	if node.State = Starting; f.Reached(time.Unix(since, 0).Add(f.Settings.MaxNodeStartupTime)) {
+	deadline := time.Unix(since, 0).Add(s.Settings.MaxNodeStartupTime)
+	s.WakeAt(deadline)
+	node.State = Starting
+	if s.Reached(deadline) {
 		node.State = Unready
 	}
-}
-
-// LacksGPUs reports whether the node shows nothing of the GPUs that its group promises. A device
-// of the same vendor will do, since partitioned GPUs go by other names.
-func (n *Node) LacksGPUs() bool {
-	if n.Group == nil || n.Group.GPUResource == "" {
-		return false
-	}
-	vendor, _, _ := strings.Cut(n.Group.GPUResource, "/")
-	for name, amount := range n.Node.GetAllocatable().GetOther() {
-		if amount > 0 && strings.HasPrefix(name, vendor) {
-			return false
-		}
-	}
-	return true
 }
 
 // promised adds to a node's resources the devices that its template has and it does not show.
@@ -179,72 +163,8 @@ func promised(shown, template *pb.Resources) *pb.Resources {
 
 // Capacity is the size of the machine, with any GPUs that it does not show yet.
 func (n *Node) Capacity() *pb.Resources {
-	if n.Group != nil && n.Group.Template != nil && (n.State == Starting || n.LacksGPUs()) {
+	if n.Group != nil && n.Group.Template != nil && (n.State == Starting || n.LacksAccelerators()) {
 		return promised(n.Node.GetCapacity(), n.Group.Template.GetCapacity())
 	}
 	return n.Node.GetCapacity()
-}
-
-// GPUs returns the resource that counts the node's GPUs and their type. Both are empty without any.
-func (f *State) GPUs(node *Node) (resource, gpuType string) {
-	if node.Group != nil {
-		resource = node.Group.GPUResource
-	}
-	if resource == "" {
-		resource = knownGPU(node.Node.GetCapacity())
-	}
-	for _, label := range f.gpuLabels {
-		if value := node.Node.GetLabels()[label]; value != "" && resource != "" {
-			return resource, value
-		}
-	}
-	return resource, ""
-}
-
-func knownGPU(resources *pb.Resources) string {
-	if len(resources.GetOther()) > 0 {
-		for _, name := range keys.GPUResources() {
-			if resources.GetOther()[name] > 0 {
-				return name
-			}
-		}
-	}
-	return ""
-}
-
-// taintChangePatience is how long the agent is given to show a taint change before it is forgotten.
-const taintChangePatience = 5 * time.Minute
-
-func (f *State) settleTaintChanges() {
-	f.Ledger.TaintChanges = slices.DeleteFunc(f.Ledger.TaintChanges, func(change *pb.TaintChange) bool {
-		node := f.Node(change.GetNode())
-		if node == nil || node.Node.GetUid() != change.GetNodeUid() || (node.Taint(keys.EscalatorTaint) != nil) == change.GetAdd() ||
-			!f.Within(taintChangePatience, change.GetTime()) {
-			return true
-		}
-		node.apply(change)
-		return false
-	})
-}
-
-// ChangeTaint gives a managed node the utilisation policy's taint with the effect or, with no
-// effect, takes it away.
-func (f *State) ChangeTaint(node *Node, effect string) {
-	change := &pb.TaintChange{Node: node.Name, NodeUid: node.Node.GetUid(), Add: effect != "", Effect: effect, Time: f.Stamp()}
-	node.apply(change)
-	if !node.Group.DryRun {
-		f.Ledger.TaintChanges = append(slices.DeleteFunc(f.Ledger.TaintChanges, func(c *pb.TaintChange) bool { return c.GetNode() == node.Name }), change)
-	}
-}
-
-func (n *Node) apply(change *pb.TaintChange) {
-	n.Taints = without(n.Taints, func(key string) bool { return key == keys.EscalatorTaint })
-	if change.GetAdd() {
-		n.Taints = append(n.Taints, PolicyTaint(change.GetEffect(), change.GetTime().AsTime()))
-	}
-}
-
-// PolicyTaint is the utilisation policy's taint, which holds the time at which it was set.
-func PolicyTaint(effect string, since time.Time) *providerv1.Taint {
-	return &providerv1.Taint{Key: keys.EscalatorTaint, Value: strconv.FormatInt(since.Unix(), 10), Effect: effect}
 }

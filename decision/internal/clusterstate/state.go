@@ -1,6 +1,9 @@
-// Package clusterstate joins the cluster's nodes, the providers' groups and the ledger into one account
-// of which machines exist, which are coming and which are going, and writes a round's intents
-// into the next ledger.
+// Package clusterstate joins the cluster's nodes, the providers' groups and the ledger into one
+// account of which machines exist, which are upcoming and which are going. It is Cluster
+// Autoscaler's ClusterStateRegistry, built afresh each round.
+//
+// It alone holds the ledger. Other packages read a [State] and return what they want recorded, and
+// the round hands that to the [Recorder].
 package clusterstate
 
 import (
@@ -10,168 +13,135 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
-	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// State is the state of all groups and nodes at the start of a round.
-type State struct {
+// Input is what a round is decided on.
+type Input struct {
 	Index    *index.Index
 	Settings settings.Settings
 	Now      time.Time
-	// Ledger is the next ledger, which the round writes to.
-	Ledger *pb.Ledger
+	// Live is set when an agent will carry out the ledger and further rounds will follow.
+	Live bool
+}
+
+// State is all groups and nodes as one round sees them. Of its methods only Warn and WakeAt change
+// anything, and what they note has no bearing on the decision.
+type State struct {
+	Input
 	// Groups are in order of name, and Nodes in the order of the index's hosts.
 	Groups []*Group
 	Nodes  []*Node
 	// Halted says why nothing may scale, if anything does.
-	Halted   string
+	Halted string
+	// HasExpendable is false when no pod in the cluster is expendable.
+	HasExpendable bool
+
+	// ledger starts as a copy of the last one, and ends as the next.
+	ledger    *pb.Ledger
+	gpuLabels []string
+	notes     Notes
+}
+
+// Notes are what a round has to say beside its decisions.
+type Notes struct {
 	Events   []*pb.Event
 	Warnings []string
-	// Wake is the earliest time at which one of the clocks consulted so far runs out.
+	// Wake is the earliest time at which a timer runs out. It is zero if none is running.
 	Wake time.Time
-
-	gpuLabels []string
 }
 
-// Build takes stock. It settles the ledger's calls and removals against the listings, on a copy.
-func Build(ix *index.Index, listed *pb.Groups, s settings.Settings, previous *pb.Ledger, now time.Time) *State {
-	f := &State{Index: ix, Settings: s, Now: now, Ledger: new(pb.Ledger)}
-	if previous != nil {
-		f.Ledger = proto.CloneOf(previous)
-	}
-	f.Ledger.Format = ledger.Format
-	f.addGroups(listed)
-	f.addNodes()
-	for _, g := range f.Groups {
+// Build brings the last ledger, which may be nil, up to date with the listings and the cluster.
+func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
+	s := &State{Input: in, ledger: new(pb.Ledger)}
+	proto.Merge(s.ledger, last)
+	s.ledger.Format = ledger.Format
+	s.addGroups(listed)
+	s.addNodes()
+	for _, g := range s.Groups {
 		if g.Unavailable == "" {
-			f.trackInstances(g, f.settleCall(g))
+			s.forgetOldBackoff(g)
+			grown := s.reconcileCall(g)
+			s.trackInstances(g, grown)
 		}
-		g.countUpcoming(f)
+		g.numberSlots()
+		s.countUpcoming(g)
 	}
-	f.settleRemovals()
-	f.settleTaintChanges()
-	for _, node := range f.Nodes {
-		f.assess(node)
+	s.reconcileRemovals()
+	s.reconcileTaintChanges()
+	for _, node := range s.Nodes {
+		s.assess(node)
 	}
-	for _, g := range f.Groups {
-		f.learnTemplate(g)
+	for _, g := range s.Groups {
+		s.learnTemplate(g)
 	}
-	f.estimateCosts()
-	f.checkHealth()
-	return f
-}
-
-func (f *State) addGroups(listed *pb.Groups) {
-	records := map[string]*pb.GroupRecord{}
-	for _, record := range f.Ledger.GetGroups() {
-		records[record.GetName()] = record
+	for _, node := range s.Nodes {
+		node.Accelerators = s.acceleratorsOf(node)
 	}
-	seen := map[string]bool{}
-	add := func(from *pb.Group) {
-		name := from.GetListing().GetName()
-		if name == "" || seen[name] {
-			f.Warn("a node group is nameless or listed twice (%q) and is left alone", name)
-			if g := slices.IndexFunc(f.Groups, func(g *Group) bool { return g.Name == name }); g >= 0 {
-				f.Groups[g].Unavailable = "it is listed twice"
-			}
-			return
-		}
-		seen[name] = true
-		if records[name] == nil {
-			records[name] = &pb.GroupRecord{Name: name}
-		}
-		f.Groups = append(f.Groups, f.newGroup(from, records[name]))
-		if label := from.GetProvider().GetGpuLabel(); label != "" && !slices.Contains(f.gpuLabels, label) {
-			f.gpuLabels = append(f.gpuLabels, label)
-		}
+	for _, spec := range s.Index.SchedulingSpecs {
+		s.HasExpendable = s.HasExpendable || s.expendable(spec)
 	}
-	for _, from := range listed.GetGroups() {
-		add(from)
-	}
-	for _, record := range f.Ledger.GetGroups() {
-		inFlight := record.GetCall() != nil && !f.expired(record.GetCall())
-		if name := record.GetName(); name != "" && !seen[name] && (listed.GetIncomplete() || inFlight) {
-			add(&pb.Group{Listing: &providerv1.Group{Name: name}, Unavailable: "no provider lists it"})
-		}
-	}
-	slices.SortFunc(f.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
-	slices.Sort(f.gpuLabels)
-	f.Ledger.Groups = nil
-	for id, g := range f.Groups {
-		g.ID = id
-		f.Ledger.Groups = append(f.Ledger.Groups, g.Record)
-		if g.Unavailable != "" {
-			f.Warn("group %s is held back: %s", g.Name, g.Unavailable)
-		}
-	}
+	s.estimateCosts()
+	s.checkHealth()
+	return s, &Recorder{s}
 }
 
 // Group returns the named group, or nil.
-func (f *State) Group(name string) *Group {
-	if id, found := slices.BinarySearchFunc(f.Groups, name, func(g *Group, name string) int { return cmp.Compare(g.Name, name) }); found {
-		return f.Groups[id]
+func (s *State) Group(name string) *Group {
+	id, found := slices.BinarySearchFunc(s.Groups, name, func(g *Group, name string) int { return cmp.Compare(g.Name, name) })
+	if !found {
+		return nil
 	}
-	return nil
+	return s.Groups[id]
 }
 
 // Node returns the named node, or nil.
-func (f *State) Node(name string) *Node {
-	if host := f.Index.Host(name); host != nil {
-		return f.Nodes[host.Rank]
+func (s *State) Node(name string) *Node {
+	if host := s.Index.Host(name); host != nil {
+		return s.Nodes[host.Rank]
 	}
 	return nil
 }
 
+// Purchases returns a copy of the ledger's.
+func (s *State) Purchases() []*pb.Purchase {
+	return proto.CloneOf(&pb.Ledger{Purchases: s.ledger.GetPurchases()}).GetPurchases()
+}
+
+// Replacement returns a copy of the ledger's, or nil.
+func (s *State) Replacement() *pb.Replacement { return proto.CloneOf(s.ledger.GetReplacement()) }
+
+// Priorities returns the last text of the priority expander's ConfigMap that could be read.
+func (s *State) Priorities() string { return s.ledger.GetPriorities() }
+
 // Warn notes something that an operator should look into.
-func (f *State) Warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(f.Warnings, warning) {
-		f.Warnings = append(f.Warnings, warning)
+func (s *State) Warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.notes.Warnings, warning) {
+		s.notes.Warnings = append(s.notes.Warnings, warning)
 	}
 }
 
-// Reached reports whether a time has come. If it has not, the round asks to be repeated then.
-func (f *State) Reached(t time.Time) bool {
-	if !f.Now.Before(t) {
-		return true
-	}
-	if f.Wake.IsZero() || t.Before(f.Wake) {
-		f.Wake = t
-	}
-	return false
-}
+func (s *State) announce(event *pb.Event) { s.notes.Events = append(s.notes.Events, event) }
 
-// Within reports whether less than the length has passed since a time, which may be unset.
-func (f *State) Within(length time.Duration, since *timestamppb.Timestamp) bool {
-	return since != nil && length > 0 && !f.Reached(since.AsTime().Add(length))
-}
-
-// Live reports whether an agent stores the ledger, so that this round may be acted on.
-func (f *State) Live() bool { return f.Ledger.GetId() != "" }
-
-// Stamp is the round's time, for the ledger.
-func (f *State) Stamp() *timestamppb.Timestamp { return timestamppb.New(f.Now) }
-
-func (f *State) checkHealth() {
+func (s *State) checkHealth() {
 	var managed, unready int
-	for _, g := range f.Groups {
+	for _, g := range s.Groups {
 		broken := g.Count(Unready)
 		managed, unready = managed+len(g.Nodes), unready+broken
-		if f.tooMany(broken, len(g.Nodes)) {
+		if s.tooManyUnready(broken, len(g.Nodes)) {
 			g.Unhealthy = fmt.Sprintf("%d of its %d nodes are unready", broken, len(g.Nodes))
 		}
 	}
-	if f.tooMany(unready, managed) {
-		f.Halted = fmt.Sprintf("%d of %d managed nodes are unready", unready, managed)
-		f.Warn("scaling has stopped: %s", f.Halted)
+	if s.tooManyUnready(unready, managed) {
+		s.Halted = fmt.Sprintf("%d of %d managed nodes are unready", unready, managed)
+		s.Warn("scaling has stopped: %s", s.Halted)
 	}
 }
 
-func (f *State) tooMany(unready, of int) bool {
-	return unready > f.Settings.OkTotalUnreadyCount && float64(unready)*100 > f.Settings.MaxTotalUnreadyPercentage*float64(of)
+func (s *State) tooManyUnready(unready, of int) bool {
+	return unready > s.Settings.OkTotalUnreadyCount && float64(unready)*100 > s.Settings.MaxTotalUnreadyPercentage*float64(of)
 }

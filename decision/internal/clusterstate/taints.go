@@ -2,30 +2,33 @@ package clusterstate
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-const karpenterDisrupted = "karpenter.sh/disrupted"
+const karpenterDisrupted = "karpenter.spec/disrupted"
 
 // startupTaint reports whether a node with this taint is not ready yet.
-func (f *State) startupTaint(key string) bool {
+func (s *State) startupTaint(key string) bool {
 	switch key {
 	case "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.kubernetes.io/disk-pressure",
-		"node.kubernetes.io/network-unavailable", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered":
+		"node.kubernetes.io/network-unavailable", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.spec/unregistered":
 		return true
 	}
 	return strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
 		strings.HasPrefix(key, "ignore-taint.cluster-autoscaler.kubernetes.io/") ||
 		strings.HasPrefix(key, "readiness.k8s.io/") ||
-		slices.Contains(f.Settings.StartupTaints, key)
+		slices.Contains(s.Settings.StartupTaints, key)
 }
 
 // passingTaint reports whether the taint says something about one node's state, and nothing
 // about what the next node of its group will be like.
-func (f *State) passingTaint(key string) bool {
+func (s *State) passingTaint(key string) bool {
 	switch key {
 	case keys.ToBeDeletedTaint, keys.DeletionCandidateTaint, keys.EscalatorTaint, keys.EscalatorForceTaint, karpenterDisrupted,
 		"node.kubernetes.io/unschedulable", "node.kubernetes.io/memory-pressure", "node.kubernetes.io/pid-pressure",
@@ -33,10 +36,53 @@ func (f *State) passingTaint(key string) bool {
 		"cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes":
 		return true
 	}
-	return f.startupTaint(key) || strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") ||
-		slices.Contains(f.Settings.StatusTaints, key)
+	return s.startupTaint(key) || strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") ||
+		slices.Contains(s.Settings.StatusTaints, key)
 }
 
-func (f *State) lastingTaints(taints []*providerv1.Taint) []*providerv1.Taint {
-	return without(taints, f.passingTaint)
+func (s *State) lastingTaints(taints []*providerv1.Taint) []*providerv1.Taint {
+	return without(taints, s.passingTaint)
+}
+
+// Taint returns the node's taint with the key, or nil.
+func (n *Node) Taint(key string) *providerv1.Taint {
+	for _, taint := range n.Taints {
+		if taint.GetKey() == key {
+			return taint
+		}
+	}
+	return nil
+}
+
+func without(taints []*providerv1.Taint, drop func(key string) bool) []*providerv1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(t *providerv1.Taint) bool { return drop(t.GetKey()) })
+}
+
+// taintChangePatience is how long the agent is given to show a taint change before it is forgotten.
+const taintChangePatience = 5 * time.Minute
+
+// reconcileTaintChanges forgets the changes that the cluster shows, and applies the others.
+func (s *State) reconcileTaintChanges() {
+	s.ledger.TaintChanges = slices.DeleteFunc(s.ledger.TaintChanges, func(change *pb.TaintChange) bool {
+		node := s.Node(change.GetNode())
+		if node == nil || node.Node.GetUid() != change.GetNodeUid() || (node.Taint(keys.EscalatorTaint) != nil) == change.GetAdd() ||
+			!s.within(taintChangePatience, change.GetTime()) {
+			return true
+		}
+		node.apply(change)
+		s.WakeAt(timeOf(change.GetTime()).Add(taintChangePatience))
+		return false
+	})
+}
+
+func (n *Node) apply(change *pb.TaintChange) {
+	n.Taints = without(n.Taints, func(key string) bool { return key == keys.EscalatorTaint })
+	if change.GetAdd() {
+		n.Taints = append(n.Taints, PolicyTaint(change.GetEffect(), change.GetTime().AsTime()))
+	}
+}
+
+// PolicyTaint is the utilisation policy's taint, which holds the time at which it was set.
+func PolicyTaint(effect string, since time.Time) *providerv1.Taint {
+	return &providerv1.Taint{Key: keys.EscalatorTaint, Value: strconv.FormatInt(since.Unix(), 10), Effect: effect}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -28,13 +27,13 @@ const (
 	witnesses = 3
 )
 
-func (f *State) describedTemplate(from *providerv1.Template) (*pb.NodeTemplate, error) {
+func (s *State) describedTemplate(from *providerv1.Template) (*pb.NodeTemplate, error) {
 	if len(from.GetAllocatable()) == 0 {
 		return nil, errors.New("its provider gives no template")
 	}
 	t := &pb.NodeTemplate{
 		Allocatable: &pb.Resources{Pods: defaultPodSlots}, Labels: map[string]string{},
-		Taints: f.lastingTaints(from.GetTaints()), VolumeLimits: from.GetVolumeLimits(),
+		Taints: s.lastingTaints(from.GetTaints()), VolumeLimits: from.GetVolumeLimits(),
 	}
 	maps.Copy(t.Labels, from.GetLabels())
 	delete(t.Labels, keys.Hostname)
@@ -71,51 +70,28 @@ func parseInto(into *pb.Resources, quantities map[string]string) error {
 	return nil
 }
 
-func (g *Group) setTemplate(t *pb.NodeTemplate) {
-	g.Template = t
-	g.GPUResource = cmp.Or(g.Listing.GetTemplate().GetGpuResource(), knownGPU(t.GetAllocatable()), knownGPU(g.Described.GetAllocatable()))
-	label := g.Provider.GetGpuLabel()
-	if g.GPUResource == "" && g.Described.GetLabels()[label] != "" {
-		g.GPUResource = onlyDevice(g.Described.GetAllocatable())
-	}
-	if g.GPUType = ""; g.GPUResource != "" {
-		g.GPUType = cmp.Or(t.GetLabels()[label], g.Described.GetLabels()[label])
-	}
-}
-
-// onlyDevice returns the one extended resource among these, or nothing if there are more or none.
-func onlyDevice(resources *pb.Resources) (device string) {
-	for name, amount := range resources.GetOther() {
-		if amount > 0 && strings.Contains(name, "/") {
-			if device != "" {
-				return ""
-			}
-			device = name
-		}
-	}
-	return device
-}
+func (g *Group) setTemplate(t *pb.NodeTemplate) { g.Template, g.Accelerators = t, g.acceleratorsOf(t) }
 
 // learnTemplate takes the group's newest healthy node as the pattern for its next one.
-func (f *State) learnTemplate(g *Group) {
+func (s *State) learnTemplate(g *Group) {
 	if g.Unavailable != "" {
 		return
 	}
-	record := g.Record
+	record := g.record
 	if hash := ledger.Hash(index.MessageKey(g.Listing.GetTemplate())); hash != record.GetDescriptionHash() {
 		if record.GetDescriptionHash() != 0 {
-			record.DescriptionChanged = f.Stamp()
+			record.DescriptionChanged = s.stamp()
 		}
 		record.DescriptionHash, record.Learned = hash, nil
 	}
-	if newest := f.newestHealthy(g); len(newest) > 0 {
-		record.Learned = f.templateFrom(newest)
+	if newest := s.newestHealthy(g); len(newest) > 0 {
+		record.Learned = s.templateFrom(newest)
 	}
 	g.setTemplate(cmp.Or(record.GetLearned(), g.Described))
 }
 
-func (f *State) newestHealthy(g *Group) []*Node {
-	settled, changed := f.Now.Add(-teachAfter).Unix(), g.Record.GetDescriptionChanged().GetSeconds()
+func (s *State) newestHealthy(g *Group) []*Node {
+	settled, changed := s.Now.Add(-teachAfter).Unix(), g.record.GetDescriptionChanged().GetSeconds()
 	var newest []*Node
 	for _, node := range g.Nodes {
 		created := node.Node.GetCreatedUnix()
@@ -134,29 +110,29 @@ func (f *State) newestHealthy(g *Group) []*Node {
 	return newest
 }
 
-func (f *State) templateFrom(nodes []*Node) *pb.NodeTemplate {
+func (s *State) templateFrom(nodes []*Node) *pb.NodeTemplate {
 	node := nodes[0]
 	t := &pb.NodeTemplate{
 		Allocatable: node.Node.GetAllocatable(), Capacity: node.Node.GetCapacity(), Labels: maps.Clone(node.Node.GetLabels()),
-		VolumeLimits: f.Index.CSINodes[node.Name].GetVolumeLimits(), StaticPods: f.staticPods(node),
+		VolumeLimits: s.Index.CSINodes[node.Name].GetVolumeLimits(), StaticPods: s.staticPods(node),
 	}
 	if len(t.VolumeLimits) == 0 {
 		t.VolumeLimits = node.Group.Described.GetVolumeLimits()
 	}
 	delete(t.Labels, keys.Hostname)
 	t.Taints = without(node.Taints, func(key string) bool {
-		return f.passingTaint(key) || slices.ContainsFunc(nodes, func(other *Node) bool { return other.Taint(key) == nil })
+		return s.passingTaint(key) || slices.ContainsFunc(nodes, func(other *Node) bool { return other.Taint(key) == nil })
 	})
 	return t
 }
 
 // staticPods sums the pods that come with the node and that no known DaemonSet accounts for.
-func (f *State) staticPods(node *Node) *pb.Resources {
+func (s *State) staticPods(node *Node) *pb.Resources {
 	sum := &pb.Resources{Other: map[string]int64{}}
 	for _, pod := range node.Pods {
-		class := pod.Replicas
-		known := class.OwnerKind == "DaemonSet" && f.Index.DaemonSets[index.Key{Namespace: class.Namespace, Name: class.OwnerName}] != nil
-		if pod.Deleted == 0 && (class.Mirror || class.Daemon && !known) {
+		replicas := pod.Replicas
+		known := replicas.OwnerKind == "DaemonSet" && s.Index.DaemonSets[index.Key{Namespace: replicas.Namespace, Name: replicas.OwnerName}] != nil
+		if pod.Deleted == 0 && (replicas.Mirror || replicas.Daemon && !known) {
 			requests := pod.Spec().GetRequests()
 			sum.MilliCpu += index.Clamp(requests.GetMilliCpu())
 			sum.Memory += index.Clamp(requests.GetMemory())
@@ -170,21 +146,21 @@ func (f *State) staticPods(node *Node) *pb.Resources {
 }
 
 // daemons returns a future pod of each DaemonSet, as large as its newest admitted one.
-func (f *State) daemons() []*index.Pod {
-	if len(f.Index.DaemonSets) == 0 {
+func (s *State) daemons() []*index.Pod {
+	if len(s.Index.DaemonSets) == 0 {
 		return nil
 	}
 	admitted := map[index.Key]*index.Pod{}
-	for _, class := range f.Index.ReplicaGroups {
-		if key := (index.Key{Namespace: class.Namespace, Name: class.OwnerName}); class.OwnerKind == "DaemonSet" {
-			if pod := slices.MaxFunc(class.Pods, index.OldestFirst); admitted[key] == nil || index.OldestFirst(admitted[key], pod) < 0 {
+	for _, replicas := range s.Index.ReplicaGroups {
+		if key := (index.Key{Namespace: replicas.Namespace, Name: replicas.OwnerName}); replicas.OwnerKind == "DaemonSet" {
+			if pod := slices.MaxFunc(replicas.Pods, index.OldestFirst); admitted[key] == nil || index.OldestFirst(admitted[key], pod) < 0 {
 				admitted[key] = pod
 			}
 		}
 	}
 	var pods []*index.Pod
-	for _, key := range slices.SortedFunc(maps.Keys(f.Index.DaemonSets), index.Key.Compare) {
-		set := f.Index.DaemonSets[key]
+	for _, key := range slices.SortedFunc(maps.Keys(s.Index.DaemonSets), index.Key.Compare) {
+		set := s.Index.DaemonSets[key]
 		spec := &pb.PodSpec{Requests: set.GetSpec().GetRequests(), Constraints: set.GetSpec().GetConstraints()}
 		if pod := admitted[key]; pod != nil {
 			spec.Requests = pod.Spec().GetRequests()
@@ -194,9 +170,9 @@ func (f *State) daemons() []*index.Pod {
 			spec.Constraints = proto.CloneOf(spec.GetConstraints())
 			spec.Constraints.Unmodelled = nil
 		}
-		pods = append(pods, index.Detached(&pb.Pod{
+		pods = append(pods, s.Index.Virtual(&pb.Pod{
 			Namespace: key.Namespace, Name: key.Name, Labels: set.GetPodLabels(), Spec: spec, OwnerKind: "DaemonSet", OwnerName: key.Name,
-		}))
+		}, 1)...)
 	}
 	return pods
 }

@@ -3,44 +3,44 @@ package disruption
 import (
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// Explain says what the round made of a node. It follows Run.
-func (p *Planner) Explain(node *clusterstate.Node) *pb.NodeExplanation {
-	c, blockers := p.inspect(node, node.Group != nil && node.Group.Policy)
-	explanation := &pb.NodeExplanation{Node: node.Name, Blockers: blockers}
+// Explain says what Admit made of a node. plan is the round's.
+func (p *Planner) Explain(node *clusterstate.Node, plan *pb.Plan) *pb.NodeExplanation {
+	j := p.judged[node.Rank]
+	c, blockers := p.inspect(node, j.proposed)
+	explanation := &pb.NodeExplanation{Node: node.Name, Blockers: blockers, Removed: about(node, plan.GetScaleDowns())}
 	if node.Group != nil {
 		explanation.Group = node.Group.Name
 	}
-	explanation.Utilization, explanation.Resource, explanation.Threshold = p.utilization(node)
-	if p.removed[node.Rank] {
-		explanation.UnneededSince = p.clocks[node.Name].GetSince()
+	explanation.Utilization, explanation.Resource, explanation.Threshold = utilization(p.state, node)
+	clock := j.clock
+	if j.removed && !node.Group.DryRun {
+		clock = node.Unneeded
 	}
-	for _, clock := range p.state.Ledger.GetUnneeded() {
-		if clock.GetNode() == node.Name {
-			explanation.UnneededSince = clock.GetSince()
-		}
+	if clock != nil {
+		explanation.UnneededSince = timestamppb.New(clock.Since)
 	}
-	if !p.removed[node.Rank] {
-		explanation.Kept = &p.kept[node.Rank]
+	if !j.removed {
+		explanation.Kept = about(node, plan.GetKeptNodes())
 	}
-	if at := slices.IndexFunc(p.plan.GetScaleDowns(), func(down *pb.ScaleDown) bool { return down.GetNode() == node.Name }); at >= 0 {
-		explanation.Removed = p.plan.GetScaleDowns()[at]
-	}
-	if p.removed[node.Rank] || node.State == clusterstate.Removing {
+	if j.removed || node.State == clusterstate.Removing {
 		for _, pod := range c.moving {
 			move := &pb.Placement{Pod: pod.Key().String()}
-			if at := slices.IndexFunc(p.plan.GetPlacements(), func(planned *pb.Placement) bool { return planned.GetPod() == move.GetPod() }); at >= 0 {
-				move = p.plan.GetPlacements()[at]
+			at := slices.IndexFunc(plan.GetPlacements(), func(planned *pb.Placement) bool { return planned.GetPod() == move.GetPod() })
+			if at >= 0 {
+				move = plan.GetPlacements()[at]
 			}
 			explanation.Moves = append(explanation.Moves, move)
 		}
 		return explanation
 	}
-	if why := p.pdbs.refusal(c.evicted); why != "" {
-		explanation.Blockers = append(explanation.Blockers, why)
+	if why := p.pdbs.refusal(c.evicted); why.Given() {
+		explanation.Blockers = append(explanation.Blockers, why.Detail)
 	}
 	defer p.model.Undo(p.model.Mark())
 	finder := p.newSearch([]*candidate{c}).finder
@@ -48,10 +48,18 @@ func (p *Planner) Explain(node *clusterstate.Node) *pb.NodeExplanation {
 	for _, pod := range c.moving {
 		needs := p.model.Needs(pod)
 		home, _ := finder.Find(needs, 0)
-		if c.homes = append(c.homes, home); home != nil {
+		c.homes = append(c.homes, home)
+		if home != nil {
 			p.model.AddPod(needs, home)
 		}
 	}
 	explanation.Moves = c.moves()
 	return explanation
+}
+
+func about[T interface{ GetNode() string }](node *clusterstate.Node, entries []T) (found T) {
+	if at := slices.IndexFunc(entries, func(entry T) bool { return entry.GetNode() == node.Name }); at >= 0 {
+		return entries[at]
+	}
+	return found
 }

@@ -1,7 +1,6 @@
 package disruption
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -9,8 +8,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -21,170 +21,130 @@ const (
 	// drainAllowance is how long the old nodes may take to go, on top of the new one's start.
 	drainAllowance = 30 * time.Minute
 	retryAfter     = 3 * time.Hour
-	// maxReplaceable bounds the nodes that one round considers.
-	maxReplaceable = 200
 )
 
-func (p *Planner) isReplaced(node *clusterstate.Node) bool {
-	replacement := p.state.Ledger.GetReplacement()
-	return replacement.GetStarted() != nil && slices.Contains(replacement.GetNodes(), node.Name)
+// Replacer buys one cheaper node to take the pods of dearer ones. Its Requests is a source of
+// demand, for the new node, and its Propose a method, for the old ones.
+type Replacer struct {
+	state *clusterstate.State
+	// Record is the replacement for the next ledger, or nil.
+	Record *pb.Replacement
+	// starting is the group of the node to buy in this round, or nil.
+	starting *clusterstate.Group
 }
 
-// followReplacement keeps the old nodes until the new one is up, and the new one until they have gone.
-func (p *Planner) followReplacement() {
-	f, replacement := p.state, p.state.Ledger.GetReplacement()
-	if replacement.GetStarted() == nil {
-		return
+// NewReplacer takes up the ledger's replacement, unless it is done or has failed.
+func NewReplacer(s *clusterstate.State) *Replacer {
+	r := &Replacer{state: s, Record: s.Replacement()}
+	record := r.Record
+	if record.GetStarted() == nil {
+		return r
 	}
-	replacement.Nodes = slices.DeleteFunc(replacement.Nodes, func(name string) bool { return f.Node(name) == nil })
-	g := f.Group(replacement.GetGroup())
-	switch {
-	case len(replacement.GetNodes()) == 0 || !f.Settings.ReplaceNodes:
-		f.Ledger.Replacement = nil
-		return
-	case g == nil || f.BackedOff(g):
-		p.abandonReplacement("the new node could not be had")
-		return
-	case !f.Within(g.ProvisionTime+f.Settings.MaxNodeStartupTime+drainAllowance, replacement.GetStarted()):
-		p.abandonReplacement("it took too long")
-		return
+	record.Nodes = slices.DeleteFunc(record.Nodes, func(name string) bool { return s.Node(name) == nil })
+	switch g := s.Group(record.GetGroup()); {
+	case len(record.GetNodes()) == 0 || !s.Settings.ReplaceNodes:
+		r.Record = nil
+	case g == nil || s.BackedOff(g):
+		r.abandon("the new node could not be had")
+	case s.Reached(r.deadline(g)):
+		r.abandon("it took too long")
+	default:
+		s.WakeAt(r.deadline(g))
 	}
+	return r
+}
+
+func (r *Replacer) deadline(g *clusterstate.Group) time.Time {
+	return r.Record.GetStarted().AsTime().Add(g.ProvisionTime + r.state.Settings.MaxNodeStartupTime + drainAllowance)
+}
+
+func (r *Replacer) abandon(why string) {
+	r.state.Warn("a node replacement was given up: %s", why)
+	r.Record = &pb.Replacement{RetryAfter: timestamppb.New(r.state.Now.Add(retryAfter))}
+}
+
+// Propose keeps the old nodes until the new one is up, and the new one until they have gone.
+func (r *Replacer) Propose(s *clusterstate.State) (proposals []Proposal) {
+	if r.Record.GetStarted() == nil {
+		return nil
+	}
+	g := s.Group(r.Record.GetGroup())
+	for _, name := range r.Record.GetNodes() {
+		proposal := Proposal{Node: s.Node(name), Reason: reasons.Replaced, Reserved: true}
+		if g.Arriving() || g.Unavailable != "" {
+			proposal.Keep = awaiting(g)
+		}
+		proposals = append(proposals, proposal)
+	}
+	needed := reasons.Because(reasons.NeededAsReplacement, "its group is taking the pods of node "+r.Record.GetNodes()[0])
 	for _, node := range g.Nodes {
-		if node.State == clusterstate.Ready && !p.judged(node) {
-			p.Keep(node, neededAsReplacement, "its group is taking the pods of node "+replacement.GetNodes()[0])
+		if node.State == clusterstate.Ready {
+			proposals = append(proposals, Proposal{Node: node, Keep: needed, Reserved: true})
 		}
 	}
-	if g.Arriving() || g.Unavailable != "" {
-		p.await(replacement)
-	}
+	return proposals
 }
 
-func (p *Planner) await(replacement *pb.Replacement) {
-	for _, name := range replacement.GetNodes() {
-		p.Keep(p.state.Node(name), awaitingReplacement, "a cheaper node of group "+replacement.GetGroup()+" is on its way to take its pods")
-	}
+func awaiting(g *clusterstate.Group) reasons.Why {
+	return reasons.Because(reasons.AwaitingReplacement, "a cheaper node of group "+g.Name+" is on its way to take its pods")
 }
 
-func (p *Planner) abandonReplacement(why string) {
-	p.state.Warn("a node replacement was given up: %s", why)
-	p.state.Ledger.Replacement = &pb.Replacement{RetryAfter: timestamppb.New(p.state.Now.Add(retryAfter))}
-}
-
-func (p *Planner) proposeReplacement() {
-	f, earlier := p.state, p.state.Ledger.GetReplacement()
-	if earlier.GetStarted() != nil || earlier.GetRetryAfter() != nil && !f.Reached(earlier.GetRetryAfter().AsTime()) {
+// Plan follows Admit. It gives up a replacement whose pods no longer fit or, with none under way,
+// looks for the next. That starts only in a round that is not buying for anything else.
+func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, buying bool) {
+	s, earlier := r.state, r.Record
+	if earlier.GetStarted() != nil {
+		for _, name := range earlier.GetNodes() {
+			if j := p.judged[s.Node(name).Rank]; j.noRoom && j.kept.Code != reasons.NeededForPod {
+				r.abandon(j.kept.Detail)
+			}
+		}
 		return
 	}
-	f.Ledger.Replacement = nil
+	if retry := earlier.GetRetryAfter(); retry != nil && !s.Reached(retry.AsTime()) {
+		s.WakeAt(retry.AsTime())
+		return
+	}
+	r.Record = nil
 	// Plain removals are free, so they go first.
-	if !f.Settings.ReplaceNodes || p.removals > 0 || len(f.Ledger.GetUnneeded()) > 0 {
+	if !s.Settings.ReplaceNodes || p.removals > 0 || len(p.outcome.Unneeded) > 0 {
 		return
 	}
-	g, old := p.bestReplacement()
+	g, old := p.bestReplacement(packed)
 	if g == nil {
 		return
 	}
-	replacement, wait, cooling := &pb.Replacement{Group: g.Name, Proposed: f.Stamp()}, time.Duration(0), false
+	r.Record = &pb.Replacement{Group: g.Name, Proposed: earlier.GetProposed()}
+	var wait time.Duration
+	var cooling bool
 	for _, c := range old {
-		replacement.Nodes, wait = append(replacement.Nodes, c.Name), max(wait, c.Group.UnneededTime)
-		cooling = cooling || p.Cooldown(c.Group, true) != ""
+		r.Record.Nodes = append(r.Record.Nodes, c.Name)
+		wait, cooling = max(wait, c.Group.UnneededTime), cooling || Cooldown(s, c.Group, true).Given()
+		if r.Record.GetProposed() == nil || !slices.Contains(earlier.GetNodes(), c.Name) {
+			r.Record.Proposed = timestamppb.New(s.Now)
+		}
 	}
-	if earlier.GetProposed() != nil && !slices.ContainsFunc(replacement.GetNodes(), func(name string) bool { return !slices.Contains(earlier.GetNodes(), name) }) {
-		replacement.Proposed = earlier.GetProposed()
-	}
-	f.Ledger.Replacement = replacement
-	if f.Within(wait, replacement.GetProposed()) || cooling || len(p.plan.GetScaleUps()) > 0 || g.Arriving() || !g.CanCall() && !g.DryRun {
+	proposed := r.Record.GetProposed().AsTime()
+	s.WakeAt(proposed.Add(wait))
+	if s.Within(wait, proposed) || cooling || buying || g.Arriving() || !g.CanCall() && !g.DryRun {
 		for _, c := range old {
-			p.kept[c.Rank].Detail += fmt.Sprintf("; a cheaper node of group %s may replace it", g.Name)
+			p.judged[c.Rank].kept.Detail += fmt.Sprintf("; a cheaper node of group %s may replace it", g.Name)
 		}
 		return
 	}
-	p.plan.ScaleUps = append(p.plan.ScaleUps, scaleup.Growth(g, 1))
-	if p.await(replacement); !g.DryRun {
-		replacement.Started = f.Stamp()
-		f.Buy(g, 1)
+	r.starting = g
+	for _, c := range old {
+		p.keep(c.Node, awaiting(g))
+	}
+	if !g.DryRun {
+		r.Record.Started = timestamppb.New(s.Now)
 	}
 }
 
-// bestReplacement returns the group of which one node saves the most, and the nodes that it replaces.
-func (p *Planner) bestReplacement() (best *clusterstate.Group, replaced []*candidate) {
-	candidates, bestSaving := p.replaceable(), 0.0
-	for _, g := range p.state.Groups {
-		if barred, _ := p.state.ScaleUpBlocked(g); barred != "" || g.Policy || g.Price(1) == nil || g.Room() == 0 || p.totals.Ceiling(p.totals.OfGroup(g)) != "" {
-			continue
-		}
-		old, price := p.takenBy(g, candidates), 0.0
-		for _, c := range old {
-			price += *c.Group.Price(1)
-		}
-		const rounding = 1e-9
-		if saving := price - *g.Price(1); saving > bestSaving+rounding && saving >= price*p.state.Settings.ReplaceNodesMinSaving-rounding {
-			best, replaced, bestSaving = g, old, saving
-		}
+// Requests asks for the new node of a replacement that Plan has started.
+func (r *Replacer) Requests(*clusterstate.State) []*demand.Request {
+	if r.starting == nil {
+		return nil
 	}
-	return best, replaced
-}
-
-// replaceable returns the nodes that could be drained, those that waste the most money first.
-func (p *Planner) replaceable() []*candidate {
-	var nodes []*candidate
-	for _, node := range p.state.Nodes {
-		reason := p.kept[node.Rank].GetReason()
-		if (reason == notUnderutilized || reason == noPlaceToMovePods) && node.State == clusterstate.Ready && node.Group.Price(1) != nil {
-			share, _, _ := p.utilization(node)
-			nodes = append(nodes, &candidate{Node: node, utilization: share})
-		}
-	}
-	waste := func(c *candidate) float64 { return c.Group.Listing.GetPricePerHour() * (1 - c.utilization) }
-	slices.SortStableFunc(nodes, func(a, b *candidate) int { return cmp.Compare(waste(b), waste(a)) })
-	var candidates []*candidate
-	for _, node := range nodes {
-		if c, blockers := p.inspect(node.Node, false); len(blockers) == 0 && len(c.moving) > 0 && p.pdbs.refusal(c.evicted) == "" {
-			if candidates = append(candidates, c); len(candidates) == maxReplaceable {
-				break
-			}
-		}
-	}
-	return candidates
-}
-
-// takenBy returns candidates whose pods one new node of the group could hold all together.
-func (p *Planner) takenBy(g *clusterstate.Group, candidates []*candidate) []*candidate {
-	defer p.model.Undo(p.model.Mark())
-	fresh := p.model.AddNode(p.model.Templates[g.ID], g.Name+"/0")
-	// The new node counts toward the floors before the old ones go.
-	p.totals.Remove(p.totals.OfGroup(g), -1)
-	defer p.totals.Remove(p.totals.OfGroup(g), 1)
-	var taken []*candidate
-	for _, c := range candidates {
-		reason, _ := p.minimumBroken(c.Node)
-		if reason != "" || c.Group == g || c.Group.DryRun != g.DryRun || g.GPUResource != "" && c.Group.GPUResource == "" {
-			continue
-		}
-		if p.moveOnto(c, fresh) {
-			p.countGone(c.Node, 1)
-			taken = append(taken, c)
-		}
-	}
-	for _, c := range taken {
-		p.countGone(c.Node, -1)
-	}
-	return taken
-}
-
-func (p *Planner) moveOnto(c *candidate, node *fit.Node) bool {
-	if !node.Free.Holds(p.model.Needs(c.moving[0]).Request) {
-		return false
-	}
-	mark := p.model.Mark()
-	p.model.Close(c.Node)
-	for _, pod := range c.moving {
-		needs := p.model.Needs(pod)
-		if p.model.Check(needs, node) != fit.Fits {
-			p.model.Undo(mark)
-			return false
-		}
-		p.model.AddPod(needs, node)
-	}
-	return true
+	return []*demand.Request{{Group: r.starting, Nodes: 1}}
 }

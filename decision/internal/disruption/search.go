@@ -1,11 +1,15 @@
 package disruption
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // The search's bound on the fits that it tries, as a base and an amount for each pod to move.
@@ -18,7 +22,7 @@ type search struct {
 	mark   int
 	// guests names, by node ID, a pod that has been moved there.
 	guests map[int]*index.Pod
-	// cursors skip the nodes that an independent shape is known not to fit.
+	// cursors skip the nodes that an independent scheduling spec is known not to fit.
 	cursors   map[*index.SchedulingSpec]int
 	maxChecks int
 	// supports are what the moved pods' affinities rest on, each with a pod that does.
@@ -33,7 +37,10 @@ type support struct {
 // newSearch offers room first on the nodes that stay anyway, then on the candidates that are least
 // likely to go. A node that takes a pod stays, so that no pod is moved twice.
 func (p *Planner) newSearch(candidates []*candidate) *search {
-	s := &search{Planner: p, mark: p.model.Mark(), guests: map[int]*index.Pod{}, cursors: map[*index.SchedulingSpec]int{}, maxChecks: p.model.Checks + baseChecks}
+	s := &search{
+		Planner: p, mark: p.model.Mark(), maxChecks: p.model.Checks + baseChecks,
+		guests: map[int]*index.Pod{}, cursors: map[*index.SchedulingSpec]int{},
+	}
 	isCandidate, moving := make([]bool, len(p.state.Nodes)), 0
 	for _, c := range candidates {
 		isCandidate[c.Rank] = true
@@ -42,10 +49,10 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 	s.maxChecks += 2 * checksPerPod * moving
 	var plain, gpu []*fit.Node
 	offer := func(node *clusterstate.Node) {
-		if moving == 0 || node.State != clusterstate.Ready || p.isReplaced(node) {
+		if moving == 0 || node.State != clusterstate.Ready || p.judged[node.Rank].proposed.Traits().RoomBought {
 			return
 		}
-		if resource, _ := p.state.GPUs(node); resource != "" && !isCandidate[node.Rank] {
+		if node.Accelerators.Any() && !isCandidate[node.Rank] {
 			gpu = append(gpu, p.model.Nodes[node.Rank])
 		} else {
 			plain = append(plain, p.model.Nodes[node.Rank])
@@ -68,23 +75,21 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 func (s *search) run(candidates []*candidate) []*candidate {
 	var unneeded []*candidate
 	for _, c := range candidates {
-		reason, detail := s.minimumBroken(c.Node)
+		why := s.minimumBroken(c.Node)
 		switch guest := s.guests[c.Rank]; {
-		case reason != "":
+		case why.Given():
 		case guest != nil:
-			reason, detail = neededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name
+			why = reasons.Because(reasons.NeededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name)
 		case len(c.moving) > 0 && s.model.Checks > s.maxChecks:
-			reason, detail = notExamined, "the round's search ran out before it"
+			why = reasons.Because(reasons.NotExamined, "the round's search ran out before it")
 		default:
-			if stranded := s.move(c); stranded != nil {
-				reason, detail = noPlaceToMovePods, "pod "+stranded.Key().String()+" fits on no node that stays"
+			if unplaceable := s.move(c); unplaceable != nil {
+				why = reasons.Because(reasons.NoPlaceToMovePods, "pod "+unplaceable.Key().String()+" fits on no node that stays")
 			}
 		}
-		if reason != "" {
-			s.Keep(c.Node, reason, detail)
-			if c.replaced && reason != neededForPod {
-				s.abandonReplacement(detail)
-			}
+		if why.Given() {
+			s.keep(c.Node, why)
+			s.judged[c.Rank].noRoom = true
 			continue
 		}
 		s.countGone(c.Node, 1)
@@ -95,16 +100,16 @@ func (s *search) run(candidates []*candidate) []*candidate {
 
 // move places all the candidate's pods, or changes nothing and returns one that has no place.
 // A pod with few places to go may have lost its own to one with many, so it is then tried first.
-func (s *search) move(c *candidate) (stranded *index.Pod) {
-	stranded = s.moveInOrder(c)
-	if at := len(c.homes); stranded != nil && 0 < at && at < len(c.moving) && s.choosy(stranded) {
+func (s *search) move(c *candidate) (unplaceable *index.Pod) {
+	unplaceable = s.moveInOrder(c)
+	if at := len(c.homes); unplaceable != nil && 0 < at && at < len(c.moving) && s.choosy(unplaceable) {
 		copy(c.moving[1:], c.moving[:at])
-		c.moving[0] = stranded
+		c.moving[0] = unplaceable
 		if s.moveInOrder(c) == nil {
 			return nil
 		}
 	}
-	return stranded
+	return unplaceable
 }
 
 func (s *search) choosy(pod *index.Pod) bool {
@@ -112,36 +117,36 @@ func (s *search) choosy(pod *index.Pod) bool {
 	return len(constraints.GetNodeSelector()) > 0 || constraints.GetNodeAffinity() != nil || !s.model.Independent(s.model.Needs(pod))
 }
 
-func (s *search) moveInOrder(c *candidate) (stranded *index.Pod) {
+func (s *search) moveInOrder(c *candidate) (unplaceable *index.Pod) {
 	mark := s.model.Mark()
 	s.model.Close(c.Node)
 	c.homes = c.homes[:0]
 	for _, pod := range c.moving {
-		needs, shape := s.model.Needs(pod), pod.Replicas.Scheduling
+		needs, scheduling := s.model.Needs(pod), pod.Replicas.Scheduling
 		var home *fit.Node
 		if s.model.Independent(needs) {
-			home, s.cursors[shape] = s.finder.Find(needs, s.cursors[shape])
+			home, s.cursors[scheduling] = s.finder.Find(needs, s.cursors[scheduling])
 		} else {
 			home, _ = s.finder.Find(needs, 0)
 		}
 		if home == nil {
-			stranded = pod
+			unplaceable = pod
 			break
 		}
 		s.model.AddPod(needs, home)
 		c.homes = append(c.homes, home)
 	}
-	if stranded == nil && len(c.moving) > 0 {
+	if unplaceable == nil && len(c.moving) > 0 {
 		if lost := slices.IndexFunc(s.supports, func(one support) bool { return !one.Holds() }); lost >= 0 {
-			stranded = s.supports[lost].pod
+			unplaceable = s.supports[lost].pod
 		}
 	}
-	if stranded != nil {
+	if unplaceable != nil {
 		s.model.Undo(mark)
 		for _, tried := range c.moving[:len(c.homes)] {
 			delete(s.cursors, tried.Replicas.Scheduling)
 		}
-		return stranded
+		return unplaceable
 	}
 	for i, home := range c.homes {
 		for _, needed := range s.model.Supports(s.model.Needs(c.moving[i]), home) {
@@ -166,4 +171,42 @@ func (s *search) takeBack(unneeded []*candidate) {
 	for _, c := range unneeded {
 		s.countGone(c.Node, -1)
 	}
+}
+
+// holdProtectedRoom gives their room back to the expendable pods that ask not to be evicted, so
+// that no drain has them preempted.
+func (p *Planner) holdProtectedRoom() {
+	if !p.state.HasExpendable {
+		return
+	}
+	var message pb.Pod
+	for _, node := range p.state.Nodes {
+		for _, pod := range node.Pods {
+			if !p.state.Expendable(pod) || node.State == clusterstate.Removing {
+				continue
+			}
+			pod.Describe(&message)
+			if fate, _ := p.drain(true).Judge(&message, true); fate == drainrules.Blocks {
+				p.model.AddPod(p.model.Needs(pod), p.model.Nodes[node.Rank])
+			}
+		}
+	}
+}
+
+// rehome places those of the candidate's pods that fit somewhere, so that ordinary scale-down does
+// not take their room. The others are bought for once the drain is under way.
+func (p *Planner) rehome(c *candidate) {
+	finder := p.newSearch([]*candidate{c}).finder
+	p.model.Close(c.Node)
+	c.moving = slices.DeleteFunc(c.moving, func(pod *index.Pod) bool {
+		needs := p.model.Needs(pod)
+		home, _ := finder.Find(needs, 0)
+		if home == nil || pod.Replicas.OwnerKind == "" {
+			return true
+		}
+		p.model.AddPod(needs, home)
+		p.model.Awaited[home.ID] = cmp.Or(p.model.Awaited[home.ID], pod)
+		c.homes = append(c.homes, home)
+		return false
+	})
 }

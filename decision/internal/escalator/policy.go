@@ -1,8 +1,8 @@
 // Package escalator runs node groups by Escalator's policy: keep the requested share of a group
 // between two marks, and shrink it by tainting nodes and letting their pods finish.
 //
-// A round's taints are tentative until Commit. They show in the fleet, so that a model built
-// afterwards has them, and can be taken back when a pod turns out to need the node.
+// A round's taints are tentative until they are recorded. They show on the state's nodes, so that a
+// model built afterwards has them, and can be taken back when a pod turns out to need the node.
 package escalator
 
 import (
@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -80,18 +81,18 @@ func (c *Config) Settings(s settings.Settings) settings.Settings {
 	return s
 }
 
-// New puts the file's groups under the policy. It comes before any model of the fleet is built.
-func New(c *Config, f *clusterstate.State) *Policy {
-	p := &Policy{state: f}
+// New puts the file's groups under the policy. It comes before any model of the cluster is built.
+func New(c *Config, s *clusterstate.State) *Policy {
+	p := &Policy{state: s}
 	for _, o := range c.groups {
-		listed := f.Group(o.providerGroup)
+		listed := s.Group(o.providerGroup)
 		if listed == nil {
-			f.Warn("--escalator-config: group %s: no provider lists its cloud_provider_group_name %s, so nodes labelled %s=%s are not removed",
+			s.Warn("--escalator-config: group %s: no provider lists its cloud_provider_group_name %s, so nodes labelled %s=%s are not removed",
 				o.name, o.providerGroup, o.labelKey, o.labelValue)
 			p.unlisted = append(p.unlisted, o)
 			continue
 		}
-		g := &group{Group: listed, options: o, state: f, reportOnly: o.dryMode && !f.Settings.DryRun, selected: map[*index.SchedulingSpec]bool{}}
+		g := &group{Group: listed, options: o, state: s, reportOnly: o.dryMode && !s.Settings.DryRun, selected: map[*index.SchedulingSpec]bool{}}
 		g.Policy = true
 		g.setBounds()
 		g.labelTemplate()
@@ -103,7 +104,8 @@ func New(c *Config, f *clusterstate.State) *Policy {
 }
 
 func (g *group) setBounds() {
-	if g.wanted = g.Min; g.maxNodes > 0 {
+	g.wanted = g.Min
+	if g.maxNodes > 0 {
 		g.Max = min(g.Max, g.maxNodes)
 		g.wanted = min(g.minNodes, g.Max)
 	}
@@ -113,7 +115,7 @@ func (g *group) setBounds() {
 // labelTemplate takes the file's word for the label of a node that has never been seen. Escalator
 // needs no template, so the provider's may well lack it.
 func (g *group) labelTemplate() {
-	if _, known := g.Template.GetLabels()[g.labelKey]; g.Template == nil || known || g.Record.GetLearned() != nil {
+	if _, known := g.Template.GetLabels()[g.labelKey]; g.Template == nil || known || g.Learned() {
 		return
 	}
 	labels := map[string]string{g.labelKey: g.labelValue}
@@ -159,7 +161,8 @@ func (g *group) count(as standing) (n int) {
 
 // set changes a node's standing between tainted and untainted, for this round only.
 func (g *group) set(m *member, to standing) {
-	switch m.standing = to; to {
+	m.standing = to
+	switch to {
 	case m.was:
 		m.Taints = m.found
 	case tainted:
@@ -179,12 +182,12 @@ func (p *Policy) Reset() {
 	}
 }
 
-// Order returns how many nodes the policy wants bought for a group, whether or not pods need them.
-func (p *Policy) Order(of *clusterstate.Group) int {
-	if g := p.group(of); g != nil {
-		return g.order
+// Requests asks for the nodes that Reconcile wants bought, whether or not pods need them.
+func (p *Policy) Requests(*clusterstate.State) (requests []*demand.Request) {
+	for _, g := range p.groups {
+		requests = append(requests, &demand.Request{Group: g.Group, Nodes: g.order})
 	}
-	return 0
+	return requests
 }
 
 func (p *Policy) group(of *clusterstate.Group) *group {
@@ -194,25 +197,25 @@ func (p *Policy) group(of *clusterstate.Group) *group {
 	return nil
 }
 
-// Commit writes the round's taints into the ledger and the plan.
-func (p *Policy) Commit(plan *pb.Plan) {
+// TaintChanges returns the round's taints and untaints for the plan and, outside a dry run, for the ledger.
+func (p *Policy) TaintChanges() (taints, untaints []*pb.NodeChange, changes []clusterstate.TaintChange) {
 	for _, g := range p.groups {
 		for _, m := range g.members {
 			if m.standing == m.was {
 				continue
 			}
-			change := &pb.NodeChange{Node: m.Name, Group: g.Name, DryRun: g.DryRun}
-			if m.standing == tainted {
-				p.state.ChangeTaint(m.Node, g.effect)
-				plan.Taints = append(plan.Taints, change)
-			} else {
-				p.state.ChangeTaint(m.Node, "")
-				plan.Untaints = append(plan.Untaints, change)
-			}
+			reported := &pb.NodeChange{Node: m.Name, Group: g.Name, DryRun: g.DryRun}
 			// An untaint starts a scan too, or the next round could put the taint straight back.
-			if !g.DryRun && !m.unhealthy {
-				g.Record.LastTaint = p.state.Stamp()
+			change := clusterstate.TaintChange{Node: m.Node, StartsScan: !m.unhealthy}
+			if m.standing == tainted {
+				taints, change.Effect = append(taints, reported), g.effect
+			} else {
+				untaints = append(untaints, reported)
+			}
+			if !g.DryRun {
+				changes = append(changes, change)
 			}
 		}
 	}
+	return taints, untaints, changes
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -53,7 +54,9 @@ func (p *Policy) WithholdDryMode(plan *pb.Plan) {
 		}
 		removals := take(&plan.ScaleDowns, g.Name)
 		for _, down := range removals {
-			plan.KeptNodes = append(plan.KeptNodes, &pb.KeptNode{Node: down.GetNode(), Reason: "DRY_MODE", Detail: "it is due to go, and its group has dry_mode"})
+			plan.KeptNodes = append(plan.KeptNodes, &pb.KeptNode{
+				Node: down.GetNode(), Reason: string(reasons.DryMode), Detail: "it is due to go, and its group has dry_mode",
+			})
 		}
 		would = slices.Concat(would, listed("untaint", take(&plan.Untaints, g.Name)), listed("taint", take(&plan.Taints, g.Name)), listed("remove", removals))
 		if len(would) > 0 {

@@ -116,7 +116,7 @@ func (sc *scope) covers(node *Node) bool {
 	return (!sc.honorAffinity || verdict&selected != 0) && (!sc.honorTaints || verdict&tolerated != 0)
 }
 
-// counter counts some classes' pods in each domain of a topology.
+// counter counts some replica groups' pods in each domain of a topology.
 type counter struct {
 	topology *topology
 	// scope is set for spread constraints, which also leave out terminating pods.
@@ -132,7 +132,7 @@ type counterKey struct {
 	scope    *scope
 }
 
-// counterOf returns the counter for the key, counting the given classes if it is new.
+// counterOf returns the counter for the key, counting the given replica groups if it is new.
 func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *counter {
 	c := s.counters[key]
 	if c == nil {

@@ -29,7 +29,7 @@ func (s *Sim) ExplainNew(needs *Needs, t *Template) (Rule, string) {
 }
 
 func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
-	sh, neighbours := needs.replicas.spec, s.neighboursOf(needs.replicas)
+	spec, neighbours := needs.replicas.spec, s.neighboursOf(needs.replicas)
 	switch rule {
 	case Fits:
 	case Resources:
@@ -38,24 +38,16 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	case Draining:
 		return "the node is being drained"
 	case NotModelled:
-		return "uses " + strings.Join(sh.constraints.GetUnmodelled(), " and ") + ", which Plimsoll does not model"
+		return "uses " + strings.Join(spec.constraints.GetUnmodelled(), " and ") + ", which Plimsoll does not model"
 	case Cordon:
 		return "the node is cordoned"
 	case Taint:
-		return "does not tolerate the taint " + describeTaint(sh.nodeRule.untolerated(node))
+		return "does not tolerate the taint " + describeTaint(spec.nodeRule.untolerated(node))
 	case NodeAffinity:
-		if label := sh.nodeRule.missingLabel(node); label != "" {
+		if label := spec.nodeRule.missingLabel(node); label != "" {
 			return "needs the node label " + label
 		}
-		return "needs a node with " + describeSelector(sh.constraints.GetNodeAffinity())
-	case Volume:
-		c := s.unreachablePVC(needs.volumes, node)
-		return "the claim " + c.key.Name + " " + cmp.Or(c.problem, "has no volume that this node can reach")
-	case VolumeInUse:
-		return "the ReadWriteOncePod claim " + needs.volumes.inUse().key.Name + " is in use"
-	case VolumeLimit:
-		driver := s.fullDriver(needs.volumes, node)
-		return fmt.Sprintf("the node attaches at most %d volumes of %s", node.volumeLimits[driver], driver)
+		return "needs a node with " + describeSelector(spec.constraints.GetNodeAffinity())
 	case HostPort:
 		return fmt.Sprintf("host port %d is taken", neighbours.takenPort(node).GetPort())
 	case Spread:
@@ -68,6 +60,12 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 		return "no pod that it must be near shares the node's " + neighbours.unmetAffinity(node).topology.key
 	case AntiAffinity:
 		return "a pod that it must be apart from shares the node's " + neighbours.brokenAntiAffinity(node).topology.key
+	default:
+		for _, c := range needs.claims {
+			if words := c.explain(rule, node); words != "" {
+				return words
+			}
+		}
 	}
 	return ""
 }

@@ -5,12 +5,12 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// Needs is what a pod asks of a node. The pods of a class share one, unless they mount claims.
+// Needs is what a pod asks of a node. Replicas share one, unless they have claims.
 type Needs struct {
 	Request Vector
 
 	replicas    *replicaRules
-	volumes     *volumeNeeds
+	claims      []claim
 	terminating bool
 }
 
@@ -25,7 +25,7 @@ type replicaRules struct {
 	source *index.ReplicaGroup
 	spec   *specRules
 	plain  Needs
-	// countedBy are the counters that count this class's pods.
+	// countedBy are the counters that count this replica group's pods.
 	countedBy []*counter
 	// moves are this simulation's changes, from which a later counter catches up.
 	moves      []move
@@ -41,10 +41,11 @@ type move struct {
 // Needs returns what the pod asks of a node.
 func (s *Sim) Needs(pod *index.Pod) *Needs {
 	c := s.rulesOf(pod.Replicas)
-	if len(pod.PVCs) == 0 && pod.Deleted == 0 {
+	claims := s.claimsOf(pod)
+	if claims == nil && pod.Deleted == 0 {
 		return &c.plain
 	}
-	return &Needs{Request: c.spec.request, replicas: c, volumes: s.volumesOf(pod), terminating: pod.Deleted != 0}
+	return &Needs{Request: c.spec.request, replicas: c, claims: claims, terminating: pod.Deleted != 0}
 }
 
 func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
@@ -52,14 +53,14 @@ func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
 	if c != nil {
 		return c
 	}
-	sh := s.specRules[source.Scheduling]
-	if sh == nil {
-		sh = &specRules{request: s.Vector(source.Scheduling.Spec.GetRequests()), constraints: source.Scheduling.Spec.GetConstraints()}
-		sh.request[Pods] = 1
-		s.specRules[source.Scheduling] = sh
+	spec := s.specRules[source.Scheduling]
+	if spec == nil {
+		spec = &specRules{request: s.Vector(source.Scheduling.Spec.GetRequests()), constraints: source.Scheduling.Spec.GetConstraints()}
+		spec.request[Pods] = 1
+		s.specRules[source.Scheduling] = spec
 	}
-	c = &replicaRules{source: source, spec: sh}
-	c.plain = Needs{Request: sh.request, replicas: c}
+	c = &replicaRules{source: source, spec: spec}
+	c.plain = Needs{Request: spec.request, replicas: c}
 	s.replicaRules[source] = c
 	return c
 }
@@ -67,7 +68,7 @@ func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
 // Independent reports whether the pod's fit depends only on a node's labels, taints and room,
 // and not on which pods are where.
 func (s *Sim) Independent(needs *Needs) bool {
-	return needs.volumes == nil && s.neighboursOf(needs.replicas).none()
+	return needs.claims == nil && s.neighboursOf(needs.replicas).none()
 }
 
 // Rule is a reason for which a pod does not fit a node.
@@ -103,29 +104,25 @@ func (s *Sim) Check(needs *Needs, node *Node) Rule {
 	if rule := s.checkStanding(needs, node); rule != Fits {
 		return rule
 	}
-	if needs.volumes != nil {
-		if rule := s.checkMounts(needs.volumes, node); rule != Fits {
-			return rule
-		}
+	if rule := needs.firstBroken(claim.check, node); rule != Fits {
+		return rule
 	}
 	return s.neighboursOf(needs.replicas).check(node)
 }
 
 // checkStanding tries the rules that no placement changes.
 func (s *Sim) checkStanding(needs *Needs, node *Node) Rule {
-	sh := needs.replicas.spec
-	if len(sh.constraints.GetUnmodelled()) > 0 {
+	spec := needs.replicas.spec
+	if len(spec.constraints.GetUnmodelled()) > 0 {
 		return NotModelled
 	}
-	switch verdict := s.judge(s.nodeRuleOf(sh), node); {
-	case node.cordoned && !sh.nodeRule.toleratesCordon:
+	switch verdict := s.judge(s.nodeRuleOf(spec), node); {
+	case node.cordoned && !spec.nodeRule.toleratesCordon:
 		return Cordon
 	case verdict&tolerated == 0:
 		return Taint
 	case verdict&selected == 0:
 		return NodeAffinity
-	case needs.volumes != nil && s.unreachablePVC(needs.volumes, node) != nil:
-		return Volume
 	}
-	return Fits
+	return needs.firstBroken(claim.checkReach, node)
 }

@@ -12,7 +12,7 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// neighbourRules are the rules of a class that depend on where other pods are.
+// neighbourRules are the rules of a replica group that depend on where other pods are.
 type neighbourRules struct {
 	ports   []portRule
 	spreads []spreadRule
@@ -20,7 +20,7 @@ type neighbourRules struct {
 	affinity []*counter
 	// selfAffinity lets the first of a set of pods that want each other go anywhere.
 	selfAffinity bool
-	// antiAffinity holds the class's own anti-affinity, and that of other pods against it.
+	// antiAffinity holds the replica group's own anti-affinity, and that of other pods against it.
 	antiAffinity []*counter
 }
 
@@ -35,7 +35,7 @@ type spreadRule struct {
 	self int32
 }
 
-// existingAntiAffinity is an anti-affinity term with the classes that have it.
+// existingAntiAffinity is an anti-affinity term with the replica groups that have it.
 type existingAntiAffinity struct {
 	key       string
 	term      *pb.AffinityTerm
@@ -277,7 +277,7 @@ func (s *Sim) allReplicaGroups(yield func(*index.ReplicaGroup) bool) {
 	slices.Values(s.detached)(yield)
 }
 
-// replicaGroupsWhere returns the classes that pass the test, trying only those that could match hint.
+// replicaGroupsWhere returns the replica groups that pass the test, trying only those that could match hint.
 func (s *Sim) replicaGroupsWhere(hint *pb.LabelSelector, test func(*index.ReplicaGroup) bool) []*index.ReplicaGroup {
 	key, values, anchored := selector.Anchor(hint)
 	var found []*index.ReplicaGroup

@@ -35,15 +35,15 @@ const (
 	tolerated
 )
 
-func (s *Sim) nodeRuleOf(sh *specRules) *nodeRule {
-	if sh.nodeRule == nil {
-		sh.nodeRule = s.internRule(&pb.Constraints{
-			NodeSelector: sh.constraints.GetNodeSelector(),
-			NodeAffinity: sh.constraints.GetNodeAffinity(),
-			Tolerations:  sh.constraints.GetTolerations(),
+func (s *Sim) nodeRuleOf(spec *specRules) *nodeRule {
+	if spec.nodeRule == nil {
+		spec.nodeRule = s.internRule(&pb.Constraints{
+			NodeSelector: spec.constraints.GetNodeSelector(),
+			NodeAffinity: spec.constraints.GetNodeAffinity(),
+			Tolerations:  spec.constraints.GetTolerations(),
 		})
 	}
-	return sh.nodeRule
+	return spec.nodeRule
 }
 
 func (s *Sim) internRule(from *pb.Constraints) *nodeRule {

@@ -1,8 +1,8 @@
 // Package fit says whether kube-scheduler would accept a pod on a node, in a simulated cluster
 // whose changes can be undone.
 //
-// What a class of pods needs is worked out when it is first asked for, and every count that it
-// rests on is then kept up to date as pods are put and lifted. An undo applies the opposite change
+// What a replica group needs is worked out when it is first asked for, and every count that it
+// rests on is then kept up to date as pods are added and removed. An undo applies the opposite change
 // by the same path, so counts that were made in between stay right.
 package fit
 
@@ -38,7 +38,7 @@ type Sim struct {
 	scopes         map[scopeKey]*scope
 	counters       map[counterKey]*counter
 	antiAffinities *selector.Set[*existingAntiAffinity]
-	storage        storage
+	allocators     []allocator
 }
 
 // Node is a real or a future node.
@@ -57,11 +57,10 @@ type Node struct {
 	cordoned     bool
 	volumeLimits map[string]int32
 
-	profile  int // from 1; zero until asked for
-	vacated  bool
-	attached map[string]map[*pvc]int
-	finder   *Finder
-	slot     int
+	profile int // from 1; zero until asked for
+	vacated bool
+	finder  *Finder
+	slot    int
 }
 
 // View is how the round sees a registered node, which may differ from how it stands.
@@ -73,11 +72,11 @@ type View struct {
 }
 
 type change struct {
-	kind   changeKind
-	node   *Node
-	needs  *Needs
-	sign   int
-	volume *pb.Volume
+	kind  changeKind
+	node  *Node
+	needs *Needs
+	sign  int
+	undo  func()
 }
 
 type changeKind uint8
@@ -86,13 +85,13 @@ const (
 	moved changeKind = iota
 	opened
 	vacated
-	volumeTaken
+	bound
 )
 
-// New simulates the indexed cluster. detached are the pods outside the index that may be placed.
-func New(ix *index.Index, view func(*index.Host) View, detached []*index.Pod) *Sim {
+// New simulates the indexed cluster. virtual are the pods outside the index that may be placed.
+func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod) *Sim {
 	s := &Sim{
-		Resources:    dimensions(ix),
+		Resources:    dimensions(ix, virtual),
 		ix:           ix,
 		replicaRules: map[*index.ReplicaGroup]*replicaRules{},
 		specRules:    map[*index.SchedulingSpec]*specRules{},
@@ -103,8 +102,11 @@ func New(ix *index.Index, view func(*index.Host) View, detached []*index.Pod) *S
 		scopes:       map[scopeKey]*scope{},
 		counters:     map[counterKey]*counter{},
 	}
-	for _, pod := range detached {
-		s.detached = append(s.detached, pod.Replicas)
+	s.allocators = newAllocators(s)
+	for _, pod := range virtual {
+		if len(s.detached) == 0 || s.detached[len(s.detached)-1] != pod.Replicas {
+			s.detached = append(s.detached, pod.Replicas)
+		}
 	}
 	hosts := ix.Hosts()
 	nodes := make([]Node, len(hosts))
@@ -154,17 +156,19 @@ func (s *Sim) Undo(mark int) {
 			}
 		case vacated:
 			s.setVacated(c.node, false)
-		case volumeTaken:
-			delete(s.storage.taken, c.volume)
+		case bound:
+			c.undo()
 		}
 	}
 	s.log = s.log[:mark]
 }
 
+func (s *Sim) onUndo(undo func()) { s.log = append(s.log, change{kind: bound, undo: undo}) }
+
 // AddPod places a pod on a node, whether or not it fits.
 func (s *Sim) AddPod(needs *Needs, node *Node) {
-	if needs.volumes != nil {
-		s.takeVolumes(needs.volumes, node)
+	for _, c := range needs.claims {
+		c.bind(node)
 	}
 	s.move(needs, node, 1)
 }
@@ -183,16 +187,20 @@ func (s *Sim) shift(needs *Needs, node *Node, sign int) {
 	for _, c := range needs.replicas.countedBy {
 		c.add(node, int32(sign), needs.terminating)
 	}
-	if needs.volumes != nil {
-		s.mount(needs.volumes, node, sign)
+	for _, c := range needs.claims {
+		if sign > 0 {
+			c.take(node)
+		} else {
+			c.release(node)
+		}
 	}
 	if node.finder != nil {
 		node.finder.refresh(node.slot)
 	}
 }
 
-// Vacate lifts a node's own pods, except those that skip names as lifted already, and closes it
-// as the hard taint would: it takes no pod, and stays a topology domain for the constraints that
+// Vacate removes a node's own pods, except those that skip names as removed already, and closes it
+// as the ToBeDeleted taint would: it takes no pod, and stays a topology domain for the constraints that
 // ignore taints.
 func (s *Sim) Vacate(node *Node, skip func(*index.Pod) bool) {
 	finder := node.finder

@@ -46,7 +46,7 @@ func (s *Sim) AddNode(t *Template, name string) *Node {
 	s.profileOf(&t.blank)
 	node := new(Node)
 	*node = t.blank
-	node.ID, node.Name, node.Free, node.attached = len(s.Nodes), name, slices.Clone(t.blank.Free), nil
+	node.ID, node.Name, node.Free = len(s.Nodes), name, slices.Clone(t.blank.Free)
 	s.Nodes = append(s.Nodes, node)
 	s.enrol(node, 1)
 	s.log = append(s.log, change{kind: opened, node: node})

@@ -44,18 +44,21 @@ func (v Vector) Add(other Vector, times int64) {
 }
 
 // dimensions names the resources that some pod asks for. The rest cannot decide a fit.
-func dimensions(ix *index.Index) []string {
+func dimensions(ix *index.Index, virtual []*index.Pod) []string {
 	asked := map[string]bool{}
 	note := func(spec *pb.PodSpec) {
 		for name := range spec.GetRequests().GetOther() {
 			asked[name] = true
 		}
 	}
-	for _, shape := range ix.SchedulingSpecs {
-		note(shape.Spec)
+	for _, scheduling := range ix.SchedulingSpecs {
+		note(scheduling.Spec)
 	}
 	for _, set := range ix.DaemonSets {
 		note(set.GetSpec())
+	}
+	for _, pod := range virtual {
+		note(pod.Spec())
 	}
 	return append([]string{"cpu", "memory", "pods"}, slices.Sorted(maps.Keys(asked))...)
 }

@@ -13,12 +13,21 @@ import (
 
 const noProvisioner = "kubernetes.io/no-provisioner"
 
-// storage is the simulation's view of claims and volumes.
+// storage is the allocator of PersistentVolumes.
 type storage struct {
+	*Sim
 	pvcs map[index.Key]*pvc
-	// unclaimed holds the volumes that a waiting claim could bind to, by class, smallest first.
+	// unclaimed holds the volumes that a waiting PVC could bind to, by storage class, smallest first.
 	unclaimed map[string][]*pb.Volume
 	taken     map[*pb.Volume]*pvc
+	attached  map[*Node]attachments
+}
+
+// attachments counts a node's pods that mount each PVC, by CSI driver.
+type attachments map[string]map[*pvc]int
+
+func newStorage(s *Sim) *storage {
+	return &storage{Sim: s, pvcs: map[index.Key]*pvc{}, taken: map[*pb.Volume]*pvc{}, attached: map[*Node]attachments{}}
 }
 
 // pvc is what one PersistentVolumeClaim asks of a node.
@@ -39,22 +48,21 @@ type pvc struct {
 	users      int
 }
 
-type volumeNeeds struct{ pvcs []*pvc }
-
-func (s *Sim) volumesOf(pod *index.Pod) *volumeNeeds {
+func (s *storage) claimOf(pod *index.Pod) claim {
 	if len(pod.PVCs) == 0 {
 		return nil
 	}
-	if s.storage.pvcs == nil {
-		s.storage.pvcs, s.storage.taken = map[index.Key]*pvc{}, map[*pb.Volume]*pvc{}
-	}
-	needs := new(volumeNeeds)
+	return s.mountsOf(pod)
+}
+
+func (s *storage) mountsOf(pod *index.Pod) *mounts {
+	needs := &mounts{storage: s}
 	for _, name := range pod.PVCs {
 		key := index.Key{Namespace: pod.Replicas.Namespace, Name: name}
-		if s.storage.pvcs[key] == nil {
-			s.storage.pvcs[key] = s.resolvePVC(key)
+		if s.pvcs[key] == nil {
+			s.pvcs[key] = s.resolvePVC(key)
 		}
-		if c := s.storage.pvcs[key]; !slices.Contains(needs.pvcs, c) {
+		if c := s.pvcs[key]; !slices.Contains(needs.pvcs, c) {
 			needs.pvcs = append(needs.pvcs, c)
 		}
 	}
@@ -63,11 +71,12 @@ func (s *Sim) volumesOf(pod *index.Pod) *volumeNeeds {
 	return needs
 }
 
-func (s *Sim) resolvePVC(key index.Key) *pvc {
+func (s *storage) resolvePVC(key index.Key) *pvc {
 	source := s.ix.PVCs[key]
 	c := &pvc{key: key, request: source.GetRequest(), users: s.ix.PVCUsers[key], exclusive: slices.Contains(source.GetAccessModes(), "ReadWriteOncePod")}
 	volume, class := s.ix.PVs[source.GetVolumeName()], s.ix.StorageClasses[source.GetStorageClass()]
-	if c.driver = class.GetProvisioner(); volume != nil {
+	c.driver = class.GetProvisioner()
+	if volume != nil {
 		c.driver = volume.GetDriver()
 	}
 	switch {
@@ -85,33 +94,34 @@ func (s *Sim) resolvePVC(key index.Key) *pvc {
 		if class.GetProvisioner() != "" && class.GetProvisioner() != noProvisioner {
 			c.reach = s.reachOf(class.GetAllowedTopologies())
 		}
-		if c.onlyOn = source.GetSelectedNode(); c.onlyOn == "" {
+		c.onlyOn = source.GetSelectedNode()
+		if c.onlyOn == "" {
 			c.candidates = s.candidatesFor(key, source)
 		}
 	}
 	return c
 }
 
-func (s *Sim) reachOf(nodes *pb.NodeSelector) *nodeRule {
+func (s *storage) reachOf(nodes *pb.NodeSelector) *nodeRule {
 	return s.internRule(&pb.Constraints{NodeAffinity: nodes})
 }
 
-func (s *Sim) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
-	if s.storage.unclaimed == nil {
-		s.storage.unclaimed = map[string][]*pb.Volume{}
+func (s *storage) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
+	if s.unclaimed == nil {
+		s.unclaimed = map[string][]*pb.Volume{}
 		for _, volume := range s.ix.PVs {
 			if volume.GetAvailable() || volume.GetClaim() != "" && !s.pvcIsBound(volume.GetClaim()) {
-				s.storage.unclaimed[volume.GetStorageClass()] = append(s.storage.unclaimed[volume.GetStorageClass()], volume)
+				s.unclaimed[volume.GetStorageClass()] = append(s.unclaimed[volume.GetStorageClass()], volume)
 			}
 		}
-		for _, volumes := range s.storage.unclaimed {
+		for _, volumes := range s.unclaimed {
 			slices.SortFunc(volumes, func(a, b *pb.Volume) int {
 				return cmp.Or(cmp.Compare(a.GetCapacity(), b.GetCapacity()), cmp.Compare(a.GetName(), b.GetName()))
 			})
 		}
 	}
 	var candidates []*pb.Volume
-	for _, volume := range s.storage.unclaimed[source.GetStorageClass()] {
+	for _, volume := range s.unclaimed[source.GetStorageClass()] {
 		switch {
 		case volume.GetCapacity() < source.GetRequest() || volume.GetBlock() != source.GetBlock():
 		case volume.GetClaim() == key.String():
@@ -125,7 +135,7 @@ func (s *Sim) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
 	return candidates
 }
 
-func (s *Sim) pvcIsBound(name string) bool {
+func (s *storage) pvcIsBound(name string) bool {
 	namespace, name, _ := strings.Cut(name, "/")
 	return s.ix.PVCs[index.Key{Namespace: namespace, Name: name}].GetBound()
 }
@@ -163,25 +173,9 @@ func (c *pvc) inZone(node *Node) bool {
 	return true
 }
 
-// unreachablePVC returns the first claim that the node cannot have.
-func (s *Sim) unreachablePVC(needs *volumeNeeds, node *Node) *pvc {
-	var chosen []*pb.Volume
-	for _, c := range needs.pvcs {
-		if c.problem != "" || c.onlyOn != "" && c.onlyOn != node.Name {
-			return c
-		}
-		if volume := s.freeCandidate(c, node, chosen); volume != nil {
-			chosen = append(chosen, volume)
-		} else if c.reach == nil || s.judge(c.reach, node)&selected == 0 || !c.inZone(node) {
-			return c
-		}
-	}
-	return nil
-}
-
-func (s *Sim) freeCandidate(c *pvc, node *Node, except []*pb.Volume) *pb.Volume {
+func (s *storage) freeCandidate(c *pvc, node *Node, except []*pb.Volume) *pb.Volume {
 	for _, volume := range c.candidates {
-		if holder := s.storage.taken[volume]; (holder == nil || holder == c) && !slices.Contains(except, volume) &&
+		if holder := s.taken[volume]; (holder == nil || holder == c) && !slices.Contains(except, volume) &&
 			s.judge(s.reachOf(volume.GetNodeAffinity()), node)&selected != 0 {
 			return volume
 		}
@@ -189,84 +183,29 @@ func (s *Sim) freeCandidate(c *pvc, node *Node, except []*pb.Volume) *pb.Volume 
 	return nil
 }
 
-func (s *Sim) takeVolumes(needs *volumeNeeds, node *Node) {
-	for _, c := range needs.pvcs {
-		if volume := s.freeCandidate(c, node, nil); volume != nil && s.storage.taken[volume] == nil {
-			s.storage.taken[volume] = c
-			s.log = append(s.log, change{kind: volumeTaken, volume: volume})
+func (s *storage) attachedTo(node *Node) attachments {
+	attached := s.attached[node]
+	if attached != nil {
+		return attached
+	}
+	attached = attachments{}
+	s.attached[node] = attached
+	if node.Host != nil {
+		for _, pod := range node.Host.Pods {
+			attached.add(s.mountsOf(pod).pvcs, 1)
 		}
 	}
+	return attached
 }
 
-func (s *Sim) checkMounts(needs *volumeNeeds, node *Node) Rule {
-	switch {
-	case needs.inUse() != nil:
-		return VolumeInUse
-	case s.fullDriver(needs, node) != "":
-		return VolumeLimit
-	}
-	return Fits
-}
-
-func (v *volumeNeeds) inUse() *pvc {
-	for _, c := range v.pvcs {
-		if c.exclusive && c.users > 0 {
-			return c
+func (a attachments) add(pvcs []*pvc, sign int) {
+	for _, c := range pvcs {
+		if a[c.driver] == nil {
+			a[c.driver] = map[*pvc]int{}
 		}
-	}
-	return nil
-}
-
-// fullDriver returns a CSI driver that could not attach the pod's volumes to the node.
-func (s *Sim) fullDriver(needs *volumeNeeds, node *Node) string {
-	for _, c := range needs.pvcs {
-		limit, limited := node.volumeLimits[c.driver]
-		if !limited {
-			continue
-		}
-		attached, fresh := s.attachedTo(node)[c.driver], 0
-		for _, other := range needs.pvcs {
-			if other.driver == c.driver && attached[other] == 0 {
-				fresh++
-			}
-		}
-		if fresh > 0 && len(attached)+fresh > int(limit) {
-			return c.driver
-		}
-	}
-	return ""
-}
-
-func (s *Sim) attachedTo(node *Node) map[string]map[*pvc]int {
-	if node.attached == nil {
-		node.attached = map[string]map[*pvc]int{}
-		if node.Host != nil {
-			for _, pod := range node.Host.Pods {
-				if needs := s.volumesOf(pod); needs != nil {
-					attach(node.attached, needs, 1)
-				}
-			}
-		}
-	}
-	return node.attached
-}
-
-func (s *Sim) mount(needs *volumeNeeds, node *Node, sign int) {
-	for _, c := range needs.pvcs {
-		c.users += sign
-	}
-	if len(node.volumeLimits) > 0 {
-		attach(s.attachedTo(node), needs, sign)
-	}
-}
-
-func attach(attached map[string]map[*pvc]int, needs *volumeNeeds, sign int) {
-	for _, c := range needs.pvcs {
-		if attached[c.driver] == nil {
-			attached[c.driver] = map[*pvc]int{}
-		}
-		if attached[c.driver][c] += sign; attached[c.driver][c] == 0 {
-			delete(attached[c.driver], c)
+		a[c.driver][c] += sign
+		if a[c.driver][c] == 0 {
+			delete(a[c.driver], c)
 		}
 	}
 }

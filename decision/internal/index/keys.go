@@ -57,9 +57,9 @@ func (w *keyWriter) schedulingSpec(spec *pb.PodSpec) []byte {
 	return w.buffer
 }
 
-// replicaGroup returns the key of the pod's class, which starts with the key of its shape.
-func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, shapeLength int) {
-	shapeLength = len(w.schedulingSpec(pod.GetSpec()))
+// replicaGroup returns the key of the pod's replica group, which starts with the key of its scheduling spec.
+func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, specLength int) {
+	specLength = len(w.schedulingSpec(pod.GetSpec()))
 	w.text(pod.GetNamespace())
 	w.text(pod.GetOwnerKind())
 	w.text(pod.GetOwnerName())
@@ -72,7 +72,7 @@ func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, shapeLength int) {
 	if pod.GetMirror() {
 		w.number(1)
 	}
-	return w.buffer, shapeLength
+	return w.buffer, specLength
 }
 
 func (w *keyWriter) labelProfile(labels map[string]string, except string) string {

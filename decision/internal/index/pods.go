@@ -3,7 +3,7 @@ package index
 import (
 	"cmp"
 	"hash/fnv"
-	"sync"
+	"strconv"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -20,7 +20,7 @@ type SchedulingSpec struct {
 	Spec *pb.PodSpec
 	// Hash is the same in every process, so the ledger can hold it.
 	Hash uint64
-	// Bound counts the pods of this shape that have a node.
+	// Bound counts the pods of this scheduling spec that have a node.
 	Bound int
 
 	key           string
@@ -43,7 +43,7 @@ type ReplicaGroup struct {
 // ComesWithNode reports whether the pods are a node's own, which are never moved to another.
 func (c *ReplicaGroup) ComesWithNode() bool { return c.Daemon || c.Mirror }
 
-// Pod is what sets one pod apart from its class.
+// Pod is what sets one pod apart from its replica group.
 type Pod struct {
 	Name                      string
 	Replicas                  *ReplicaGroup
@@ -53,6 +53,8 @@ type Pod struct {
 	Created, Started, Deleted int64
 	Phase                     pb.PodPhase
 	Unschedulable, Ready      bool
+	// Virtual is set for a pod that does not exist, and so never binds.
+	Virtual bool
 
 	replicaSlot, hostSlot int32
 }
@@ -68,9 +70,9 @@ func (p *Pod) Bound() bool { return p.Host.Name != "" }
 
 // Describe fills a reusable message with what the drain rules look at.
 func (p *Pod) Describe(into *pb.Pod) {
-	class := p.Replicas
-	into.Namespace, into.Name, into.Annotations, into.Spec = class.Namespace, p.Name, class.Annotations, class.Scheduling.Spec
-	into.OwnerKind, into.LocalVolumes, into.Mirror = class.OwnerKind, class.LocalVolumes, class.Mirror
+	replicas := p.Replicas
+	into.Namespace, into.Name, into.Annotations, into.Spec = replicas.Namespace, p.Name, replicas.Annotations, replicas.Scheduling.Spec
+	into.OwnerKind, into.LocalVolumes, into.Mirror = replicas.OwnerKind, replicas.LocalVolumes, replicas.Mirror
 	into.Phase, into.StartedUnix, into.DeletedUnix = p.Phase, p.Started, p.Deleted
 }
 
@@ -85,32 +87,28 @@ func OldestFirst(a, b *Pod) int {
 	return a.Key().Compare(b.Key())
 }
 
-// Detached returns a pod that the index does not hold, such as a DaemonSet's future one.
-func Detached(message *pb.Pod) *Pod {
-	var keys keyWriter
-	class := newReplicaGroup(message)
-	class.Scheduling = newSchedulingSpec(message.GetSpec(), string(keys.schedulingSpec(message.GetSpec())))
-	return &Pod{Name: message.GetName(), Replicas: class, Host: &Host{}, Created: message.GetCreatedUnix()}
+// Virtual returns so many replicas of a pod that does not exist, such as a DaemonSet's future one.
+// The index does not hold them.
+func (ix *Index) Virtual(message *pb.Pod, count int) []*Pod {
+	replicas, key := newReplicaGroup(message), string(new(keyWriter).schedulingSpec(message.GetSpec()))
+	replicas.Scheduling = cmp.Or(ix.SchedulingSpecs[key], newSchedulingSpec(message.GetSpec(), key))
+	pods := make([]*Pod, count)
+	for n := range pods {
+		pods[n] = &Pod{
+			Name: message.GetName() + "-" + strconv.Itoa(n), Replicas: replicas, Host: &Host{}, Created: message.GetCreatedUnix(), Virtual: true,
+		}
+	}
+	return pods
 }
 
-// putPods waits on memory more than it computes, so it classifies the pods and files them by name
-// side by side: the two share no table.
+// putPods goes over the messages once for each table that it writes, so that one table at a time
+// fills the processor's cache.
 func (ix *Index) putPods(messages []*pb.Pod) {
-	classes := make([]*ReplicaGroup, len(messages))
-	var classifying sync.WaitGroup
-	classifying.Go(func() {
-		for i, message := range messages {
-			if message.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
-				classes[i] = ix.replicaGroupOf(message)
-			}
-		}
-	})
 	pods, replaced := ix.filePods(messages)
-	classifying.Wait()
-	// The new pods go in before the old ones leave, so that a shared class and host survive.
+	// The new pods go in before the old ones leave, so that a shared replica group and host survive.
 	for i, pod := range pods {
 		if pod != nil {
-			pod.Replicas = classes[i]
+			pod.Replicas = ix.replicaGroupOf(messages[i])
 			ix.link(pod)
 		}
 	}
@@ -119,7 +117,7 @@ func (ix *Index) putPods(messages []*pb.Pod) {
 	}
 }
 
-// filePods returns a pod with no class for each message, or nil for a finished one, and the pods
+// filePods returns a pod with no replica group for each message, or nil for a finished one, and the pods
 // whose names they took.
 func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 	if len(ix.Pods) == 0 && len(messages) > 0 {
@@ -168,16 +166,17 @@ func (ix *Index) link(pod *Pod) {
 
 func (ix *Index) unlink(pod *Pod) {
 	ix.account(pod, -1)
-	class, host := pod.Replicas, pod.Host
-	class.Pods[len(class.Pods)-1].replicaSlot = pod.replicaSlot
-	class.Pods = swapOut(class.Pods, pod.replicaSlot)
+	replicas, host := pod.Replicas, pod.Host
+	replicas.Pods[len(replicas.Pods)-1].replicaSlot = pod.replicaSlot
+	replicas.Pods = swapOut(replicas.Pods, pod.replicaSlot)
 	host.Pods[len(host.Pods)-1].hostSlot = pod.hostSlot
 	host.Pods = swapOut(host.Pods, pod.hostSlot)
 	ix.forgetIfUnused(host)
-	if len(class.Pods) == 0 {
-		delete(ix.ReplicaGroups, class.key)
-		if class.Scheduling.replicaGroups--; class.Scheduling.replicaGroups == 0 {
-			delete(ix.SchedulingSpecs, class.Scheduling.key)
+	if len(replicas.Pods) == 0 {
+		delete(ix.ReplicaGroups, replicas.key)
+		replicas.Scheduling.replicaGroups--
+		if replicas.Scheduling.replicaGroups == 0 {
+			delete(ix.SchedulingSpecs, replicas.Scheduling.key)
 		}
 	}
 }
@@ -209,27 +208,28 @@ func (ix *Index) account(pod *Pod, sign int) {
 	}
 	for _, claim := range pod.PVCs {
 		key := Key{pod.Replicas.Namespace, claim}
-		if ix.PVCUsers[key] += sign; ix.PVCUsers[key] == 0 {
+		ix.PVCUsers[key] += sign
+		if ix.PVCUsers[key] == 0 {
 			delete(ix.PVCUsers, key)
 		}
 	}
 }
 
 func (ix *Index) replicaGroupOf(message *pb.Pod) *ReplicaGroup {
-	key, shapeLength := ix.keys.replicaGroup(message)
-	if class := ix.ReplicaGroups[string(key)]; class != nil {
-		return class
+	key, specLength := ix.keys.replicaGroup(message)
+	if replicas := ix.ReplicaGroups[string(key)]; replicas != nil {
+		return replicas
 	}
-	class := newReplicaGroup(message)
-	class.key = string(key)
-	class.Scheduling = ix.SchedulingSpecs[class.key[:shapeLength]]
-	if class.Scheduling == nil {
-		class.Scheduling = newSchedulingSpec(message.GetSpec(), class.key[:shapeLength])
-		ix.SchedulingSpecs[class.Scheduling.key] = class.Scheduling
+	replicas := newReplicaGroup(message)
+	replicas.key = string(key)
+	replicas.Scheduling = ix.SchedulingSpecs[replicas.key[:specLength]]
+	if replicas.Scheduling == nil {
+		replicas.Scheduling = newSchedulingSpec(message.GetSpec(), replicas.key[:specLength])
+		ix.SchedulingSpecs[replicas.Scheduling.key] = replicas.Scheduling
 	}
-	class.Scheduling.replicaGroups++
-	ix.ReplicaGroups[class.key] = class
-	return class
+	replicas.Scheduling.replicaGroups++
+	ix.ReplicaGroups[replicas.key] = replicas
+	return replicas
 }
 
 func newReplicaGroup(message *pb.Pod) *ReplicaGroup {

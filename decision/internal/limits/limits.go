@@ -2,12 +2,15 @@
 package limits
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -35,27 +38,32 @@ type Totals struct {
 }
 
 type bound struct {
-	flag     string
-	min, max int64
+	// name is its flag's, and value what that is set to.
+	name, value string
+	min, max    int64
 	// most counts all that exists or might, for the ceiling. least counts only what is there and
-	// staying, for the floor.
-	most, least int64
+	// staying, for the floor. found is what most was before the round's purchases.
+	most, least, found int64
 }
 
-// Of adds up a fleet.
-func Of(f *clusterstate.State) *Totals {
-	s := f.Settings
-	t := &Totals{state: f, bounds: []bound{
-		nodes:    {flag: fmt.Sprintf("--max-nodes-total=%d", s.MaxNodesTotal), max: orUnlimited(s.MaxNodesTotal)},
-		cores:    scaled("--cores-total=", s.CoresTotal.Min, s.CoresTotal.Max, milli),
-		memory:   scaled("--memory-total=", s.MemoryTotal.Min, s.MemoryTotal.Max, gib),
-		purchase: {flag: fmt.Sprintf("--max-nodes-per-scaleup=%d", s.MaxNodesPerScaleUp), max: orUnlimited(s.MaxNodesPerScaleUp)},
+func (b bound) why(code reasons.Code, words string) reasons.Why {
+	return reasons.Why{Code: code, Detail: words + " --" + b.name + "=" + b.value, Limits: []string{b.name}}
+}
+
+// Of adds up a cluster.
+func Of(s *clusterstate.State) *Totals {
+	config := s.Settings
+	t := &Totals{state: s, bounds: []bound{
+		nodes:    counted(reasons.MaxNodesTotal, config.MaxNodesTotal),
+		cores:    scaled(reasons.CoresTotal, "", config.CoresTotal.Min, config.CoresTotal.Max, milli),
+		memory:   scaled(reasons.MemoryTotal, "", config.MemoryTotal.Min, config.MemoryTotal.Max, gib),
+		purchase: counted(reasons.MaxNodesPerScaleUp, config.MaxNodesPerScaleUp),
 	}}
-	for _, limit := range s.GPUTotal {
-		t.bounds = append(t.bounds, scaled("--gpu-total="+limit.Type+":", limit.Min, limit.Max, 1))
+	for _, limit := range config.GPUTotal {
+		t.bounds = append(t.bounds, scaled(reasons.GPUTotal, limit.Type+":", limit.Min, limit.Max, 1))
 	}
-	for _, node := range f.Nodes {
-		if node.Removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_GONE {
+	for _, node := range s.Nodes {
+		if node.RemovalPhase() == pb.RemovalPhase_REMOVAL_PHASE_GONE {
 			continue
 		}
 		for i, amount := range t.OfNode(node) {
@@ -65,50 +73,58 @@ func Of(f *clusterstate.State) *Totals {
 			}
 		}
 	}
-	for _, g := range f.Groups {
+	for _, g := range s.Groups {
 		t.Add(t.OfGroup(g), g.Upcoming+g.LongUnregistered)
 	}
 	t.bounds[purchase].most = 0
-	for i, limit := range s.GPUTotal {
-		if !slices.ContainsFunc(f.Groups, func(g *clusterstate.Group) bool { return t.OfGroup(g)[firstGPU+i] > 0 }) {
-			f.Warn("--gpu-total names %s, which is neither the GPU type nor a resource of any group", limit.Type)
-		}
+	for i := range t.bounds {
+		t.bounds[i].found = t.bounds[i].most
 	}
 	return t
 }
 
-func orUnlimited(limit int) int64 {
-	if limit == 0 {
-		return math.MaxInt64
+// Unmatched returns the types in --gpu-total that no group has.
+func (t *Totals) Unmatched() (types []string) {
+	for i, limit := range t.state.Settings.GPUTotal {
+		if !slices.ContainsFunc(t.state.Groups, func(g *clusterstate.Group) bool { return t.OfGroup(g)[firstGPU+i] > 0 }) {
+			types = append(types, limit.Type)
+		}
 	}
-	return int64(limit)
+	return types
 }
 
-func scaled(flag string, least, most, unit int64) bound {
-	return bound{flag: fmt.Sprintf("%s%d:%d", flag, least, most), min: min(least, math.MaxInt64/unit) * unit, max: min(most, math.MaxInt64/unit) * unit}
+// counted takes zero for no limit.
+func counted(name string, limit int) bound {
+	return bound{name: name, value: strconv.Itoa(limit), max: cmp.Or(int64(limit), math.MaxInt64)}
+}
+
+func scaled(name, prefix string, least, most, unit int64) bound {
+	return bound{
+		name: name, value: fmt.Sprintf("%s%d:%d", prefix, least, most),
+		min: min(least, math.MaxInt64/unit) * unit, max: min(most, math.MaxInt64/unit) * unit,
+	}
 }
 
 // OfNode returns a node's share.
 func (t *Totals) OfNode(node *clusterstate.Node) Share {
 	if node.Node.GetLabels()["type"] == "virtual-kubelet" {
-		return t.share(nil, "", "")
+		return t.share(nil, clusterstate.Accelerators{})
 	}
-	resource, gpuType := t.state.GPUs(node)
-	return t.share(node.Capacity(), resource, gpuType)
+	return t.share(node.Capacity(), node.Accelerators)
 }
 
 // OfGroup returns the share of a new node of the group.
 func (t *Totals) OfGroup(g *clusterstate.Group) Share {
-	return t.share(g.Template.GetCapacity(), g.GPUResource, g.GPUType)
+	return t.share(g.Template.GetCapacity(), g.Accelerators)
 }
 
-func (t *Totals) share(capacity *pb.Resources, gpuResource, gpuType string) Share {
+func (t *Totals) share(capacity *pb.Resources, gpus clusterstate.Accelerators) Share {
 	share := make(Share, len(t.bounds))
 	share[nodes], share[purchase] = 1, 1
 	share[cores], share[memory] = index.Clamp(capacity.GetMilliCpu()), index.Clamp(capacity.GetMemory())
 	for i, limit := range t.state.Settings.GPUTotal {
-		if limit.Type == gpuType {
-			share[firstGPU+i] = index.Clamp(capacity.GetOther()[gpuResource])
+		if limit.Type == gpus.Type {
+			share[firstGPU+i] = index.Clamp(gpus.In(capacity))
 		} else {
 			share[firstGPU+i] = index.Clamp(capacity.GetOther()[limit.Type])
 		}
@@ -125,14 +141,24 @@ func (t *Totals) Headroom() []int64 {
 	return room
 }
 
-// Ceiling returns the flag that forbids one more such node, or nothing.
-func (t *Totals) Ceiling(share Share) string {
-	for i, b := range t.bounds {
-		if share[i] > 0 && share[i] > b.max-b.most {
-			return b.flag
+// Allows reports whether one more such node keeps under every ceiling.
+func (t *Totals) Allows(share Share) bool { return t.passed(share) < 0 }
+
+// Ceiling says which limit forbids one more such node, if any does.
+func (t *Totals) Ceiling(share Share) reasons.Why {
+	if i := t.passed(share); i >= 0 {
+		return t.bounds[i].why(reasons.ClusterLimit, "another node would pass")
+	}
+	return reasons.Why{}
+}
+
+func (t *Totals) passed(share Share) int {
+	for i := range t.bounds {
+		if b := &t.bounds[i]; share[i] > 0 && share[i] > b.max-b.most {
+			return i
 		}
 	}
-	return ""
+	return -1
 }
 
 // Scarce returns the place in a share of a total that forbids one more such node in later rounds
@@ -153,14 +179,14 @@ func (t *Totals) Add(share Share, count int) {
 	}
 }
 
-// Floor returns the flag that forbids the removal of such a node, or nothing.
-func (t *Totals) Floor(share Share) string {
+// Floor says which limit forbids the removal of such a node, if any does.
+func (t *Totals) Floor(share Share) reasons.Why {
 	for i, b := range t.bounds {
 		if share[i] > 0 && b.least-share[i] < b.min {
-			return b.flag
+			return b.why(reasons.ClusterMinimum, "the cluster would fall below")
 		}
 	}
-	return ""
+	return reasons.Why{}
 }
 
 // Remove counts nodes as going or, with a negative count, as staying after all.
@@ -173,7 +199,7 @@ func (t *Totals) Remove(share Share, count int) {
 // Report fills in the status's limits.
 func (t *Totals) Report(status *pb.Status) {
 	limit := func(b bound, unit float64) *pb.Limit {
-		return &pb.Limit{Current: float64(b.most) / unit, Min: float64(b.min) / unit, Max: float64(b.max) / unit}
+		return &pb.Limit{Current: float64(b.found) / unit, Min: float64(b.min) / unit, Max: float64(b.max) / unit}
 	}
 	status.Cores, status.Memory = limit(t.bounds[cores], milli), limit(t.bounds[memory], 1)
 	status.MaxNodes = int32(min(t.state.Settings.MaxNodesTotal, math.MaxInt32))

@@ -4,19 +4,23 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 )
 
-// Buy opens new nodes for the pods that still have no place.
-func (p *Packer) Buy() {
+// Buy opens the nodes that requests order, and then new ones for the pods that still have no place.
+// orders are further requests for nodes of a group.
+func (p *Packer) Buy(orders ...*demand.Request) {
+	p.order(slices.Concat(p.requests, orders))
 	if len(p.bought) > 0 {
 		p.placeOnRoom(p.podGroups)
 	}
 	p.holdForPurchases()
 	start := p.checkpoint()
 	p.buyFor(p.podGroups)
-	if p.blending, p.earlierWaves = p.staged(); p.blending {
+	p.blending, p.earlierWaves = p.staged()
+	if p.blending {
 		p.rollBack(start)
 		p.buyFor(p.podGroups)
 	}
@@ -31,21 +35,21 @@ func (p *Packer) Buy() {
 	p.dropUnused()
 }
 
-// tiersIfShort batches the kinds by priority and, within one, puts first those with the fewest
+// tiersIfShort batches the equivalence groups by priority and, within one, puts first those with the fewest
 // groups to go to. It returns nothing unless a limit left out pods that a group could hold, and
 // that should have come before others.
 func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
-	short := func(k *equivalenceGroup) bool {
-		return k.left() > 0 && slices.ContainsFunc(p.suitedTo(k), func(o *option) bool { return !o.blocked })
+	short := func(eg *equivalenceGroup) bool {
+		return eg.left() > 0 && slices.ContainsFunc(p.suitedTo(eg), func(o *option) bool { return !o.blocked })
 	}
 	if !slices.ContainsFunc(p.podGroups, short) || len(p.bought) == 0 {
 		return nil
 	}
 	choices := map[*equivalenceGroup]int{}
-	for _, k := range p.podGroups {
+	for _, eg := range p.podGroups {
 		for _, o := range p.options {
-			if o != nil && !o.blocked && p.holds(o, k) {
-				choices[k]++
+			if o != nil && !o.blocked && p.holds(o, eg) {
+				choices[eg]++
 			}
 		}
 	}
@@ -53,11 +57,11 @@ func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
 		return cmp.Or(cmp.Compare(b.priority(), a.priority()), cmp.Compare(choices[a], choices[b]))
 	}
 	var tiers [][]*equivalenceGroup
-	for _, k := range slices.SortedStableFunc(slices.Values(p.podGroups), byNeed) {
-		if last := len(tiers) - 1; last >= 0 && byNeed(tiers[last][0], k) == 0 {
-			tiers[last] = append(tiers[last], k)
+	for _, eg := range slices.SortedStableFunc(slices.Values(p.podGroups), byNeed) {
+		if last := len(tiers) - 1; last >= 0 && byNeed(tiers[last][0], eg) == 0 {
+			tiers[last] = append(tiers[last], eg)
 		} else {
-			tiers = append(tiers, []*equivalenceGroup{k})
+			tiers = append(tiers, []*equivalenceGroup{eg})
 		}
 	}
 	if !slices.ContainsFunc(slices.Concat(tiers[:len(tiers)-1]...), short) {
@@ -67,85 +71,87 @@ func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
 }
 
 // buyFor buys from the groups that the expanders prefer, and sends the overflow to the next.
-func (p *Packer) buyFor(kinds []*equivalenceGroup) {
+func (p *Packer) buyFor(podGroups []*equivalenceGroup) {
 	for {
 		placed := len(p.placed)
-		if kinds = unplaced(kinds); len(kinds) == 0 {
+		podGroups = unplaced(podGroups)
+		if len(podGroups) == 0 {
 			return
 		}
-		p.packInto(p.preferred(kinds), kinds, false)
+		p.packInto(p.preferred(podGroups), podGroups, false)
 		if len(p.placed) == placed {
 			return
 		}
-		p.placeOnRoom(kinds)
+		p.placeOnRoom(podGroups)
 	}
 }
 
-func unplaced(kinds []*equivalenceGroup) []*equivalenceGroup {
-	return slices.DeleteFunc(slices.Clone(kinds), func(k *equivalenceGroup) bool { return k.left() == 0 })
+func unplaced(podGroups []*equivalenceGroup) []*equivalenceGroup {
+	return slices.DeleteFunc(slices.Clone(podGroups), func(eg *equivalenceGroup) bool { return eg.left() == 0 })
 }
 
-func (p *Packer) holds(o *option, k *equivalenceGroup) bool {
-	return o.template.Free.Holds(k.needs.Request) && p.model.Admits(k.needs, o.template)
+func (p *Packer) holds(o *option, eg *equivalenceGroup) bool {
+	return o.template.Free.Holds(eg.needs.Request) && p.Model.Admits(eg.needs, o.template)
 }
 
-// suitedTo returns the groups that may be grown for the kind's next pod, limits aside. A GPU
+// suitedTo returns the groups that may be grown for the equivalence group's next pod, limits aside. A GPU
 // node is not among them when a plain one would do, even if none is to be had.
-func (p *Packer) suitedTo(k *equivalenceGroup) []*option {
-	if k.suited != nil {
-		return k.suited
+func (p *Packer) suitedTo(eg *equivalenceGroup) []*option {
+	if eg.suited != nil {
+		return eg.suited
 	}
 	suited := []*option{}
 	for _, o := range p.options {
-		if o != nil && p.holds(o, k) && (k.independent || p.model.CheckNew(k.needs, o.template) == fit.Fits) {
+		if o != nil && p.holds(o, eg) && (eg.independent || p.Model.CheckNew(eg.needs, o.template) == fit.Fits) {
 			suited = append(suited, o)
 		}
 	}
-	if plain := func(o *option) bool { return o.GPUResource == "" }; slices.ContainsFunc(suited, plain) {
+	if plain := func(o *option) bool { return !o.Accelerators.Any() }; slices.ContainsFunc(suited, plain) {
 		suited = slices.DeleteFunc(suited, func(o *option) bool { return !plain(o) })
 	}
-	if k.independent {
-		k.suited = suited
+	if eg.independent {
+		eg.suited = suited
 	}
 	return suited
 }
 
-// packInto buys the cheapest mix of the offers that it can find for the kinds.
-func (p *Packer) packInto(offers []*option, kinds []*equivalenceGroup, quick bool) {
-	if len(offers) == 0 {
+// packInto buys the cheapest mix of the options that it can find for the equivalence groups.
+func (p *Packer) packInto(options []*option, podGroups []*equivalenceGroup, quick bool) {
+	if len(options) == 0 {
 		return
 	}
 	var dependent, independent []*equivalenceGroup
-	for _, k := range kinds {
-		if k.independent {
-			independent = append(independent, k)
+	for _, eg := range podGroups {
+		if eg.independent {
+			independent = append(independent, eg)
 		} else {
-			dependent = append(dependent, k)
+			dependent = append(dependent, eg)
 		}
 	}
 	if len(dependent) > 0 {
-		p.packDependent(offers, dependent, independent)
+		p.packDependent(options, dependent, independent)
 	}
-	// The search grows with the square of the kinds, so very many are dealt into alike hands.
-	const maxKinds = 600
+	// The search grows with the square of the equivalence groups. Very many are therefore solved in
+	// batches, each of which takes every nth one, so that it has large pods and small.
+	const maxBatch = 600
 	independent = unplaced(independent)
-	hands := (len(independent) + maxKinds - 1) / maxKinds
-	for hand := range hands {
-		var dealt []*equivalenceGroup
-		for i := hand; i < len(independent); i += hands {
-			if hand > 0 {
+	batches := (len(independent) + maxBatch - 1) / maxBatch
+	for n := range batches {
+		var batch []*equivalenceGroup
+		for i := n; i < len(independent); i += batches {
+			if n > 0 {
 				p.useRoomFor(independent[i])
 			}
-			dealt = append(dealt, independent[i])
+			batch = append(batch, independent[i])
 		}
-		p.packTogether(offers, unplaced(dealt), quick || hands > 1)
+		p.packTogether(options, unplaced(batch), quick || batches > 1)
 	}
 }
 
-// siblings returns the offer and those balanced with it. Balancing does not undo a priority.
+// siblings returns the option and those balanced with it. Balancing does not undo a priority.
 func (p *Packer) siblings(o *option) []*option {
 	var siblings []*option
-	for _, g := range p.sets.Siblings(o.Group) {
+	for _, g := range p.Sets.Siblings(o.Group) {
 		if sibling := p.options[g.ID]; sibling != nil && sibling.rank == o.rank {
 			siblings = append(siblings, sibling)
 		}
@@ -154,9 +160,9 @@ func (p *Packer) siblings(o *option) []*option {
 }
 
 // smallest returns the smallest of the groups that can grow, or nil.
-func (p *Packer) smallest(offers []*option) *option {
+func (p *Packer) smallest(options []*option) *option {
 	var smallest *option
-	for _, o := range offers {
+	for _, o := range options {
 		if p.available(o) && (smallest == nil || o.size < smallest.size) {
 			smallest = o
 		}
@@ -177,7 +183,7 @@ func (p *Packer) dropUnused() {
 
 // podsByNode returns, by node ID, the first pod placed there.
 func (p *Packer) podsByNode() []*index.Pod {
-	first := make([]*index.Pod, len(p.model.Nodes))
+	first := make([]*index.Pod, len(p.Model.Nodes))
 	for _, placed := range slices.Backward(p.placed) {
 		first[placed.node.ID] = placed.pod
 	}

@@ -2,15 +2,11 @@ package scaleup
 
 import (
 	"fmt"
-	"maps"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
-	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
 // Expanders are the names that --expander takes.
@@ -20,10 +16,10 @@ func Expanders() []string {
 
 // preferred narrows the groups that could help by each expander in turn. The cheapest mix is
 // then made of those that remain.
-func (p *Packer) preferred(kinds []*equivalenceGroup) []*option {
+func (p *Packer) preferred(podGroups []*equivalenceGroup) []*option {
 	var field []*option
-	for _, k := range kinds {
-		for _, o := range p.suitedTo(k) {
+	for _, eg := range podGroups {
+		for _, o := range p.suitedTo(eg) {
 			if p.available(o) && !slices.Contains(field, o) {
 				field = append(field, o)
 			}
@@ -33,7 +29,7 @@ func (p *Packer) preferred(kinds []*equivalenceGroup) []*option {
 	trials := map[*option]trial{}
 	tried := func(o *option) trial {
 		if _, done := trials[o]; !done {
-			trials[o] = p.try(o, kinds)
+			trials[o] = p.try(o, podGroups)
 		}
 		return trials[o]
 	}
@@ -99,10 +95,10 @@ func lowest(field []*option, score func(*option) float64) []*option {
 // trial is what buying from one group alone would come to.
 type trial struct{ pods, nodes, waste float64 }
 
-func (p *Packer) try(o *option, kinds []*equivalenceGroup) trial {
+func (p *Packer) try(o *option, podGroups []*equivalenceGroup) trial {
 	start := p.checkpoint()
 	defer p.rollBack(start)
-	p.packInto([]*option{o}, kinds, true)
+	p.packInto([]*option{o}, podGroups, true)
 	placed, nodes := p.placed[start.placed:], float64(len(p.bought)-start.bought)
 	if nodes == 0 {
 		return trial{nodes: math.MaxFloat64, waste: math.MaxFloat64}
@@ -114,46 +110,4 @@ func (p *Packer) try(o *option, kinds []*equivalenceGroup) trial {
 	capacity := o.Template.GetCapacity()
 	used := cpu/float64(max(capacity.GetMilliCpu(), 1)) + memory/float64(max(capacity.GetMemory(), 1))
 	return trial{pods: float64(len(placed)), nodes: nodes, waste: 2 - used/nodes}
-}
-
-// readPriorities ranks the offers by the priority ConfigMap or, while that is missing or broken,
-// by the last good one.
-func (p *Packer) readPriorities() {
-	f := p.state
-	if !slices.Contains(f.Settings.Expander, "priority") {
-		f.Ledger.Priorities = ""
-		return
-	}
-	text := priorityText(f.Index)
-	priorities, err := parsePriorities(text)
-	if err == nil {
-		f.Ledger.Priorities = text
-	} else if priorities, _ = parsePriorities(f.Ledger.GetPriorities()); priorities != nil {
-		f.Warn("ConfigMap %s: %v; its last good version applies", keys.PriorityConfigMap, err)
-	} else {
-		f.Warn("ConfigMap %s: %v; no group is preferred", keys.PriorityConfigMap, err)
-	}
-	for _, o := range p.options {
-		if o == nil {
-			continue
-		}
-		o.rank = math.MinInt32 - 1
-		for priority, patterns := range priorities {
-			if slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(o.Name) }) {
-				o.rank = max(o.rank, int(priority))
-			}
-		}
-	}
-}
-
-func priorityText(ix *index.Index) string {
-	if own := ix.ConfigMaps[index.Key{Namespace: "kube-system", Name: keys.PriorityConfigMap}]; own != nil {
-		return own.GetData()[keys.PriorityKey]
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(ix.ConfigMaps), index.Key.Compare) {
-		if key.Name == keys.PriorityConfigMap {
-			return ix.ConfigMaps[key].GetData()[keys.PriorityKey]
-		}
-	}
-	return ""
 }

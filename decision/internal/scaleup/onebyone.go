@@ -10,28 +10,28 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
 )
 
-// packDependent buys for kinds whose fit depends on where other pods are. When a limit leaves some
+// packDependent buys for equivalence groups whose fit depends on where other pods are. When a limit leaves some
 // out, it is the limit that must be spent well, more than money.
-func (p *Packer) packDependent(offers []*option, dependent, independent []*equivalenceGroup) {
+func (p *Packer) packDependent(options []*option, dependent, independent []*equivalenceGroup) {
 	start := p.checkpoint()
 	pack := func(cost func(*option) float64) (placed int) {
 		p.rollBack(start)
-		p.packOneByOne(offers, dependent, independent, cost)
+		p.packOneByOne(options, dependent, independent, cost)
 		return len(p.placed)
 	}
 	money := func(o *option) float64 { return o.Cost }
 	placed, scarce := pack(money), -1
-	for _, k := range unplaced(dependent) {
-		for _, o := range p.suitedTo(k) {
-			scarce = max(scarce, p.totals.Scarce(o.share))
+	for _, eg := range unplaced(dependent) {
+		for _, o := range p.suitedTo(eg) {
+			scarce = max(scarce, p.Totals.Scarce(o.share))
 		}
 	}
-	if scarce < 0 || len(offers) == 1 {
+	if scarce < 0 || len(options) == 1 {
 		return
 	}
-	dearest := slices.MaxFunc(offers, func(a, b *option) int { return cmp.Compare(a.Cost, b.Cost) }).Cost
+	dearest := slices.MaxFunc(options, func(a, b *option) int { return cmp.Compare(a.Cost, b.Cost) }).Cost
 	for _, cost := range []func(*option) float64{func(o *option) float64 { return float64(o.share[scarce]) + o.Cost/dearest/1000 }, money} {
-		for _, o := range offers {
+		for _, o := range options {
 			o.yield = 0
 		}
 		if pack(cost) > placed {
@@ -42,26 +42,26 @@ func (p *Packer) packDependent(offers []*option, dependent, independent []*equiv
 
 // packOneByOne fills each new node at once, with independent pods too, so that the next choice sees
 // what is really left.
-func (p *Packer) packOneByOne(offers []*option, dependent, independent []*equivalenceGroup, cost func(*option) float64) {
+func (p *Packer) packOneByOne(options []*option, dependent, independent []*equivalenceGroup, cost func(*option) float64) {
 	fillers := slices.Concat(dependent, independent)
 	slices.SortStableFunc(fillers, func(a, b *equivalenceGroup) int { return order.TrueFirst(a.gpu, b.gpu) })
-	for _, k := range fillers {
-		k.worth = math.Inf(1)
+	for _, eg := range fillers {
+		eg.worth = math.Inf(1)
 		for _, o := range p.options {
-			if o != nil && p.holds(o, k) {
-				k.worth = min(k.worth, o.Cost*binpack.Share(k.needs.Request, o.template.Free))
+			if o != nil && p.holds(o, eg) {
+				eg.worth = min(eg.worth, o.Cost*binpack.Share(eg.needs.Request, o.template.Free))
 			}
 		}
 	}
-	for _, k := range dependent {
-		for p.useRoomFor(k); k.left() > 0; p.useRoomFor(k) {
-			suited := p.suitedTo(k)
-			best := p.bestYield(slices.DeleteFunc(slices.Clone(suited), func(o *option) bool { return !slices.Contains(offers, o) || !p.available(o) }), k, fillers, cost)
+	for _, eg := range dependent {
+		for p.useRoomFor(eg); eg.left() > 0; p.useRoomFor(eg) {
+			suited := p.suitedTo(eg)
+			best := p.bestYield(slices.DeleteFunc(slices.Clone(suited), func(o *option) bool { return !slices.Contains(options, o) || !p.available(o) }), eg, fillers, cost)
 			if best == nil {
 				break
 			}
 			best = p.smallest(slices.DeleteFunc(p.siblings(best), func(o *option) bool { return !slices.Contains(suited, o) }))
-			if p.openAndFill(best, k, fillers) == 0 {
+			if p.openAndFill(best, eg, fillers) == 0 {
 				break
 			}
 			for len(fillers) > 0 && fillers[0].left() == 0 {
@@ -71,17 +71,17 @@ func (p *Packer) packOneByOne(offers []*option, dependent, independent []*equiva
 	}
 }
 
-// bestYield returns the offer whose node would hold the most worth for its cost.
-func (p *Packer) bestYield(offers []*option, k *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
-	if len(offers) == 1 || len(offers) > 1 && len(p.siblings(offers[0])) >= len(offers) &&
-		!slices.ContainsFunc(offers, func(o *option) bool { return !slices.Contains(p.siblings(offers[0]), o) }) {
-		return offers[0]
+// bestYield returns the option whose node would hold the most worth for its cost.
+func (p *Packer) bestYield(options []*option, eg *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
+	if len(options) == 1 || len(options) > 1 && len(p.siblings(options[0])) >= len(options) &&
+		!slices.ContainsFunc(options, func(o *option) bool { return !slices.Contains(p.siblings(options[0]), o) }) {
+		return options[0]
 	}
 	var best *option
-	for _, o := range offers {
-		if p.model.Checks < p.checkBudget || o.yield == 0 {
+	for _, o := range options {
+		if p.Model.Checks < p.checkBudget || o.yield == 0 {
 			start := p.checkpoint()
-			o.yield = p.openAndFill(o, k, fillers) / cost(o)
+			o.yield = p.openAndFill(o, eg, fillers) / cost(o)
 			p.rollBack(start)
 		}
 		const tie = 1e-9
@@ -93,21 +93,22 @@ func (p *Packer) bestYield(offers []*option, k *equivalenceGroup, fillers []*equ
 }
 
 // openAndFill returns the worth of the pods that the new node took, which is zero if it could not
-// take one of the first kind.
+// take one of the first equivalence group.
 func (p *Packer) openAndFill(o *option, first *equivalenceGroup, fillers []*equivalenceGroup) float64 {
 	node, worth := p.open(o).Node, 0.0
-	take := func(k *equivalenceGroup) {
-		for k.left() > 0 && node.Free.Holds(k.needs.Request) && p.model.Check(k.needs, node) == fit.Fits {
-			p.put(k, node)
-			worth += k.worth
+	take := func(eg *equivalenceGroup) {
+		for eg.left() > 0 && node.Free.Holds(eg.needs.Request) && p.Model.Check(eg.needs, node) == fit.Fits {
+			p.put(eg, node)
+			worth += eg.worth
 		}
 	}
-	if take(first); worth == 0 {
+	take(first)
+	if worth == 0 {
 		return 0
 	}
-	p.model.Checks += len(fillers)
-	for _, k := range fillers {
-		take(k)
+	p.Model.Checks += len(fillers)
+	for _, eg := range fillers {
+		take(eg)
 	}
 	return worth
 }
@@ -119,8 +120,8 @@ func (p *Packer) evenOutSpreads() {
 	for range attempts {
 		var upset []*equivalenceGroup
 		for _, placed := range p.placed {
-			if k := placed.podGroup; !k.independent && len(p.bought) > 0 && !slices.Contains(upset, k) && p.model.Skewed(k.needs, placed.node) {
-				upset = append(upset, k)
+			if eg := placed.podGroup; !eg.independent && len(p.bought) > 0 && !slices.Contains(upset, eg) && p.Model.Skewed(eg.needs, placed.node) {
+				upset = append(upset, eg)
 			}
 		}
 		if len(upset) == 0 {
@@ -130,7 +131,7 @@ func (p *Packer) evenOutSpreads() {
 			if !slices.Contains(upset, placed.podGroup) {
 				return false
 			}
-			p.model.RemovePod(p.model.Needs(placed.pod), placed.node)
+			p.Model.RemovePod(p.Model.Needs(placed.pod), placed.node)
 			placed.podGroup.next, placed.podGroup.cursor = 0, 0
 			return true
 		})

@@ -1,5 +1,5 @@
-// Package scaleup finds room for pending pods: on the nodes that are there or on the way, and
-// then on the cheapest set of new ones that the limits allow.
+// Package scaleup finds room for requests: on the nodes that are there or on the way, and then on
+// the cheapest set of new ones that the limits allow.
 package scaleup
 
 import (
@@ -9,18 +9,25 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 )
 
-// Packer places one round's pods. Until Record, it changes only the model and the totals.
+// Packer places requests on a model of the cluster. It changes only that model and the totals, and
+// the round records what Result returns.
 type Packer struct {
-	state  *clusterstate.State
-	model  *clusterstate.Model
-	totals *limits.Totals
-	sets   *balance.Sets
+	Model  *clusterstate.Model
+	Totals *limits.Totals
+	Sets   *balance.Sets
+
+	state      *clusterstate.State
+	priorities Priorities
+	requests   []*demand.Request
+	// start is the model's mark from before the packer changed it.
+	start int
 
 	// options are by group ID, and nil for a group with no template.
 	options   []*option
@@ -32,9 +39,9 @@ type Packer struct {
 
 	purchases   purchases
 	ineffective []*index.Pod
-	// blending is set for a staged purchase, of which earlierWaves have been made.
-	blending     bool
-	earlierWaves int
+	// mayStage allows waves. blending is set for a purchase in waves, of which earlierWaves have been made.
+	mayStage, blending bool
+	earlierWaves       int
 	// checkBudget is the count of checks after which groups are no longer ranked afresh.
 	checkBudget int
 }
@@ -64,13 +71,13 @@ type equivalenceGroup struct {
 	weight       float64
 	// cursor is where in the finder the last one went.
 	cursor int
-	// suited are the offers whose new node would take it, cached when it is independent.
+	// suited are the options whose new node would take it, cached when it is independent.
 	suited []*option
 	worth  float64
 }
 
-func (k *equivalenceGroup) left() int       { return k.wanted - k.next }
-func (k *equivalenceGroup) priority() int32 { return k.pods[0].Spec().GetPriority() }
+func (eg *equivalenceGroup) left() int       { return eg.wanted - eg.next }
+func (eg *equivalenceGroup) priority() int32 { return eg.pods[0].Spec().GetPriority() }
 
 type placement struct {
 	podGroup *equivalenceGroup
@@ -85,80 +92,92 @@ type newNode struct {
 	ordered bool
 }
 
-// New prepares to place the pods.
-func New(f *clusterstate.State, m *clusterstate.Model, totals *limits.Totals, sets *balance.Sets, pods []*index.Pod) *Packer {
-	p := &Packer{state: f, model: m, totals: totals, sets: sets, options: make([]*option, len(f.Groups))}
-	for _, g := range f.Groups {
-		if t := m.Templates[g.ID]; t != nil {
-			reason, _ := f.ScaleUpBlocked(g)
-			p.options[g.ID] = &option{Group: g, template: t, share: totals.OfGroup(g), blocked: reason != "", size: g.Size()}
-		}
+// New models the cluster afresh, and places what it can of the admitted requests on the nodes that
+// are there or on the way. Buy does the rest.
+func New(s *clusterstate.State, priorities Priorities, requests []*demand.Request) *Packer {
+	pods := demand.Admitted(requests)
+	model := s.Model(slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool { return !pod.Virtual })...)
+	p := &Packer{
+		Model: model, Totals: limits.Of(s), Sets: balance.Of(s, model), state: s, priorities: priorities, requests: requests,
+		mayStage: s.Live && s.Settings.ScaleUpWaves > 1 && !slices.ContainsFunc(requests, func(r *demand.Request) bool { return r.AtOnce }),
 	}
-	p.readPriorities()
-	p.groupPods(p.recallPurchases(pods))
-	const checksPerPod, baseChecks = 200, 200_000
-	p.checkBudget = m.Checks + baseChecks + checksPerPod*len(pods)
+	p.prepare(p.recallPurchases(pods))
+	if len(p.podGroups) > 0 {
+		p.finder = model.Finder(p.roomInOrder())
+		p.placeOnRoom(p.podGroups)
+	}
 	return p
 }
 
-func (p *Packer) groupPods(pods []*index.Pod) {
-	byShape, byNeeds := map[*index.SchedulingSpec]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
-	for _, pod := range pods {
-		needs := p.model.Needs(pod)
-		k := byNeeds[needs]
-		if k == nil {
-			independent := p.model.Independent(needs)
-			if k = byShape[pod.Replicas.Scheduling]; k == nil || !independent {
-				k = &equivalenceGroup{needs: needs, independent: independent}
-				p.podGroups = append(p.podGroups, k)
-			}
-			if byNeeds[needs] = k; independent {
-				byShape[pod.Replicas.Scheduling] = k
+func (p *Packer) prepare(pods []*index.Pod) {
+	const checksPerPod, baseChecks = 200, 200_000
+	p.start, p.checkBudget, p.finder = p.Model.Mark(), p.Model.Checks+baseChecks+checksPerPod*len(pods), p.Model.Finder(nil)
+	p.options = make([]*option, len(p.state.Groups))
+	for _, g := range p.state.Groups {
+		if t := p.Model.Templates[g.ID]; t != nil {
+			p.options[g.ID] = &option{
+				Group: g, template: t, share: p.Totals.OfGroup(g), blocked: p.state.ScaleUpBlocked(g).Given(),
+				size: g.Size(), rank: p.priorities.ranks[g],
 			}
 		}
-		k.pods = append(k.pods, pod)
+	}
+	p.podGroups = p.groupPods(pods)
+}
+
+// groupPods returns the pods' equivalence groups, those that are hardest to place first.
+func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
+	bySpec, byNeeds := map[*index.SchedulingSpec]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
+	for _, pod := range pods {
+		needs := p.Model.Needs(pod)
+		eg := byNeeds[needs]
+		if eg == nil {
+			independent := p.Model.Independent(needs)
+			eg = bySpec[pod.Replicas.Scheduling]
+			if eg == nil || !independent {
+				eg = &equivalenceGroup{needs: needs, independent: independent}
+				podGroups = append(podGroups, eg)
+			}
+			byNeeds[needs] = eg
+			if independent {
+				bySpec[pod.Replicas.Scheduling] = eg
+			}
+		}
+		eg.pods = append(eg.pods, pod)
 	}
 	// A core and 4 GiB weigh the same, as they do on a general-purpose machine.
 	const bytesPerMilliCPU = 4 << 30 / 1000
-	for _, k := range p.podGroups {
-		slices.SortFunc(k.pods, index.OldestFirst)
-		k.wanted = len(k.pods)
-		k.weight = float64(k.needs.Request[fit.CPU]) + float64(k.needs.Request[fit.Memory])/bytesPerMilliCPU
-		k.gpu = slices.ContainsFunc(p.state.Groups, func(g *clusterstate.Group) bool {
-			return k.pods[0].Spec().GetRequests().GetOther()[g.GPUResource] > 0
+	for _, eg := range podGroups {
+		slices.SortFunc(eg.pods, index.OldestFirst)
+		eg.wanted = len(eg.pods)
+		eg.weight = float64(eg.needs.Request[fit.CPU]) + float64(eg.needs.Request[fit.Memory])/bytesPerMilliCPU
+		eg.gpu = slices.ContainsFunc(p.state.Groups, func(g *clusterstate.Group) bool {
+			return g.Accelerators.In(eg.pods[0].Spec().GetRequests()) > 0
 		})
 	}
-	slices.SortFunc(p.podGroups, func(a, b *equivalenceGroup) int {
-		return cmp.Or(cmp.Compare(b.priority(), a.priority()), order.TrueFirst(a.gpu, b.gpu), order.TrueFirst(a.constrained(), b.constrained()),
-			cmp.Compare(b.weight, a.weight), index.OldestFirst(a.pods[0], b.pods[0]))
+	slices.SortFunc(podGroups, func(a, b *equivalenceGroup) int {
+		return cmp.Or(
+			cmp.Compare(b.priority(), a.priority()), order.TrueFirst(a.gpu, b.gpu), order.TrueFirst(a.constrained(), b.constrained()),
+			cmp.Compare(b.weight, a.weight), index.OldestFirst(a.pods[0], b.pods[0]),
+		)
 	})
+	return podGroups
 }
 
 // constrained reports whether anything but room limits where the pods go.
-func (k *equivalenceGroup) constrained() bool {
-	constraints := k.pods[0].Spec().GetConstraints()
-	return !k.independent || len(constraints.GetNodeSelector()) > 0 || constraints.GetNodeAffinity() != nil
+func (eg *equivalenceGroup) constrained() bool {
+	constraints := eg.pods[0].Spec().GetConstraints()
+	return !eg.independent || len(constraints.GetNodeSelector()) > 0 || constraints.GetNodeAffinity() != nil
 }
 
-// UseRoom places what fits on the nodes that are there or on the way.
-func (p *Packer) UseRoom() {
-	if len(p.podGroups) == 0 {
-		p.finder = p.model.Finder(nil)
-		return
-	}
-	p.finder = p.model.Finder(p.roomInOrder())
-	p.placeOnRoom(p.podGroups)
-}
-
-// roomInOrder puts ready nodes before coming ones, plain before GPU, and full before empty, so
+// roomInOrder puts ready nodes before upcoming ones, plain before GPU, and full before empty, so
 // that pending pods keep as few nodes from being removed as they can.
 func (p *Packer) roomInOrder() []*fit.Node {
-	var ready, readyGPU, coming, comingGPU []*fit.Node
+	var ready, readyGPU, upcoming, upcomingGPU []*fit.Node
 	for _, node := range p.state.Nodes {
-		if resource, _ := p.state.GPUs(node); node.State == clusterstate.Ready && resource == "" {
-			ready = append(ready, p.model.Nodes[node.Rank])
+		if node.State == clusterstate.Ready && !node.Accelerators.Any() {
+			ready = append(ready, p.Model.Nodes[node.Rank])
 		} else if node.State == clusterstate.Ready {
-			readyGPU = append(readyGPU, p.model.Nodes[node.Rank])
+			readyGPU = append(readyGPU, p.Model.Nodes[node.Rank])
 		}
 	}
 	idle := func(node *fit.Node) float64 {
@@ -168,23 +187,23 @@ func (p *Packer) roomInOrder() []*fit.Node {
 		slices.SortFunc(nodes, func(a, b *fit.Node) int { return cmp.Or(cmp.Compare(idle(a), idle(b)), cmp.Compare(a.ID, b.ID)) })
 	}
 	for _, g := range p.state.Groups {
-		if g.GPUResource == "" {
-			coming = append(append(coming, p.model.Starting[g.ID]...), p.model.Upcoming[g.ID]...)
+		if !g.Accelerators.Any() {
+			upcoming = append(append(upcoming, p.Model.Starting[g.ID]...), p.Model.Upcoming[g.ID]...)
 		} else {
-			comingGPU = append(append(comingGPU, p.model.Starting[g.ID]...), p.model.Upcoming[g.ID]...)
+			upcomingGPU = append(append(upcomingGPU, p.Model.Starting[g.ID]...), p.Model.Upcoming[g.ID]...)
 		}
 	}
-	return slices.Concat(ready, readyGPU, coming, comingGPU)
+	return slices.Concat(ready, readyGPU, upcoming, upcomingGPU)
 }
 
-// placeOnRoom places what it can of the kinds without buying. One pod can make way for another, by
-// affinity or by evening out a spread, so dependent kinds are tried until none moves.
-func (p *Packer) placeOnRoom(kinds []*equivalenceGroup) {
+// placeOnRoom places what it can of the equivalence groups without buying. One pod can make way for another, by
+// affinity or by evening out a spread, so dependent equivalence groups are tried until none moves.
+func (p *Packer) placeOnRoom(podGroups []*equivalenceGroup) {
 	for again := false; ; again = true {
 		placed := len(p.placed)
-		for _, k := range kinds {
-			if !again || !k.independent {
-				p.useRoomFor(k)
+		for _, eg := range podGroups {
+			if !again || !eg.independent {
+				p.useRoomFor(eg)
 			}
 		}
 		if len(p.placed) == placed {
@@ -193,38 +212,63 @@ func (p *Packer) placeOnRoom(kinds []*equivalenceGroup) {
 	}
 }
 
-func (p *Packer) useRoomFor(k *equivalenceGroup) {
-	for k.left() > 0 {
-		var node *fit.Node
-		if node, k.cursor = p.finder.Find(k.needs, k.cursor); node == nil {
+func (p *Packer) useRoomFor(eg *equivalenceGroup) {
+	for eg.left() > 0 {
+		node, at := p.finder.Find(eg.needs, eg.cursor)
+		if node == nil {
 			return
 		}
-		p.put(k, node)
+		eg.cursor = at
+		p.put(eg, node)
 	}
 }
 
-func (p *Packer) put(k *equivalenceGroup, node *fit.Node) {
-	pod := k.pods[k.next]
-	k.next++
-	p.model.AddPod(p.model.Needs(pod), node)
-	p.placed = append(p.placed, placement{k, pod, node})
+func (p *Packer) put(eg *equivalenceGroup, node *fit.Node) {
+	pod := eg.pods[eg.next]
+	eg.next++
+	p.Model.AddPod(p.Model.Needs(pod), node)
+	p.placed = append(p.placed, placement{eg, pod, node})
 }
 
 // Unplaced returns the pods that have no place so far.
 func (p *Packer) Unplaced() []*index.Pod {
 	var pods []*index.Pod
-	for _, k := range p.podGroups {
-		pods = append(pods, k.pods[k.next:]...)
+	for _, eg := range p.podGroups {
+		pods = append(pods, eg.pods[eg.next:]...)
+	}
+	return pods
+}
+
+// UnplacedAlone returns those of them whose place does not hang on that of others.
+func (p *Packer) UnplacedAlone() []*index.Pod {
+	atomic := map[*index.Pod]bool{}
+	for _, r := range p.requests {
+		if r.Atomic {
+			for _, pod := range r.Pods {
+				atomic[pod] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(p.Unplaced(), func(pod *index.Pod) bool { return atomic[pod] })
+}
+
+// unplaceable returns the pods that have no place and wait for no node that was bought for them.
+func (p *Packer) unplaceable() map[*index.Pod]bool {
+	pods := map[*index.Pod]bool{}
+	for _, eg := range p.podGroups {
+		for _, pod := range eg.pods[eg.next:eg.wanted] {
+			pods[pod] = true
+		}
 	}
 	return pods
 }
 
 func (p *Packer) available(o *option) bool {
-	return !o.blocked && o.bought < o.Room() && p.totals.Ceiling(o.share) == ""
+	return !o.blocked && o.bought < o.Room() && p.Totals.Allows(o.share)
 }
 
 func (p *Packer) open(o *option) *newNode {
-	node := &newNode{Node: p.model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
+	node := &newNode{Node: p.Model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
 	p.opened++
 	p.finder.Add(node.Node)
 	p.bought = append(p.bought, node)
@@ -234,23 +278,28 @@ func (p *Packer) open(o *option) *newNode {
 
 func (p *Packer) count(o *option, nodes int) {
 	o.bought, o.size = o.bought+nodes, o.size+nodes
-	p.totals.Add(o.share, nodes)
+	p.Totals.Add(o.share, nodes)
 }
 
-// Order buys up to so many nodes of a group whether or not pods need them, and returns how many
-// the limits allowed. Pods are offered their room before anything else is bought.
-func (p *Packer) Order(g *clusterstate.Group, nodes int) int {
-	o, ordered := p.options[g.ID], 0
-	for ; o != nil && ordered < nodes && p.available(o); ordered++ {
-		p.open(o).ordered = true
+// order opens the nodes that requests ask of groups outright, as far as the limits allow.
+func (p *Packer) order(requests []*demand.Request) {
+	wanted := make([]int, len(p.options))
+	for _, r := range requests {
+		if r.Group != nil && !r.Held.Given() {
+			wanted[r.Group.ID] = max(wanted[r.Group.ID], r.Nodes)
+		}
 	}
-	return ordered
+	for id, o := range p.options {
+		for n := 0; o != nil && n < wanted[id] && p.available(o); n++ {
+			p.open(o).ordered = true
+		}
+	}
 }
 
 type checkpoint struct{ sim, placed, bought int }
 
 func (p *Packer) checkpoint() checkpoint {
-	return checkpoint{p.model.Mark(), len(p.placed), len(p.bought)}
+	return checkpoint{p.Model.Mark(), len(p.placed), len(p.bought)}
 }
 
 func (p *Packer) rollBack(to checkpoint) {
@@ -261,5 +310,5 @@ func (p *Packer) rollBack(to checkpoint) {
 		p.count(node.option, -1)
 	}
 	p.placed, p.bought = p.placed[:to.placed], p.bought[:to.bought]
-	p.model.Undo(to.sim)
+	p.Model.Undo(to.sim)
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
@@ -28,11 +30,18 @@ const (
 	maxPurchases = 3000
 )
 
-// purchases are the ledger's, by the hash of the pods' shape.
+// purchases tie pending pods to the groups that grew for them. Pods are known by the hash of their
+// scheduling spec, since replicas come and go. What holds from round to round:
+//   - A spec has one record at most. It is dropped when none of the pods that it was bought for is
+//     pending any more, or after ineffectiveFor.
+//   - While the record's nodes are outstanding, only pods beyond its Provided buy more. So a first
+//     fit that is looser than the packing which chose those nodes buys nothing twice.
+//   - A record with a FutileNode is never replaced, and the pods that it was bought for buy nothing.
+//   - Only nodes that are asked for now count as provided, or those of a later wave of the same purchase.
 type purchases struct {
 	records map[uint64]*pb.Purchase
-	// total counts the pods of each pending shape that have a node or want one.
-	total map[*index.SchedulingSpec]int
+	// total counts the pods of each pending spec that have a node or want one.
+	total map[uint64]int
 	fresh map[freshKey]freshNodes
 }
 
@@ -41,49 +50,54 @@ type freshKey struct {
 	since int64
 }
 
-// freshNodes sums up a group's ready nodes that are no older than a purchase.
+// freshNodes sums up a group's ready nodes that are no older than a purchase. Times are in Unix seconds.
 type freshNodes struct {
-	firstReady, lastReady time.Time
+	firstReady, lastReady int64
 	// lastUsed is when one last came up or started a pod.
-	lastUsed time.Time
+	lastUsed int64
 	// empty is the one that has stood empty for longest.
 	empty *clusterstate.Node
 }
 
 // recallPurchases keeps the purchases whose pods are still pending, and returns the pods less
-// those for which a purchase has proved futile.
+// those for which a purchase has proved ineffective.
 func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
-	p.purchases = purchases{records: map[uint64]*pb.Purchase{}, total: map[*index.SchedulingSpec]int{}, fresh: map[freshKey]freshNodes{}}
-	oldest := map[uint64]*index.Pod{}
+	p.purchases = purchases{records: map[uint64]*pb.Purchase{}, total: map[uint64]int{}, fresh: map[freshKey]freshNodes{}}
+	records, oldest := p.state.Purchases(), map[uint64]*index.Pod{}
 	for _, pod := range pods {
-		shape := pod.Replicas.Scheduling
-		if _, seen := p.purchases.total[shape]; !seen {
-			p.purchases.total[shape] = shape.Bound
+		spec := pod.Replicas.Scheduling
+		if _, seen := p.purchases.total[spec.Hash]; !seen {
+			p.purchases.total[spec.Hash] = spec.Bound
 		}
 		if !pod.Bound() {
-			p.purchases.total[shape]++
+			p.purchases.total[spec.Hash]++
 		}
-		if len(p.state.Ledger.GetPurchases()) > 0 && (oldest[shape.Hash] == nil || index.OldestFirst(pod, oldest[shape.Hash]) < 0) {
-			oldest[shape.Hash] = pod
+		if len(records) > 0 && (oldest[spec.Hash] == nil || index.OldestFirst(pod, oldest[spec.Hash]) < 0) {
+			oldest[spec.Hash] = pod
 		}
 	}
-	anyFutile := false
-	for _, record := range p.state.Ledger.GetPurchases() {
-		pod := oldest[record.GetPods()]
-		if pod == nil || !boughtFor(record, pod) || !p.state.Within(ineffectiveFor, record.GetTime()) {
+	anyIneffective := false
+	for _, record := range records {
+		pod, ends := oldest[record.GetPods()], record.GetTime().AsTime().Add(ineffectiveFor)
+		if pod == nil || !boughtFor(record, pod) || p.state.Reached(ends) {
 			continue
 		}
+		p.state.WakeAt(ends)
 		p.purchases.records[record.GetPods()] = record
-		if idle := p.idleNode(record, pod); idle != nil && record.GetFutileNode() == "" && !p.arriving(record) &&
-			p.state.Reached(readySince(idle).Add(ineffectiveAfter)) {
-			record.FutileNode = idle.Name
+		// A virtual pod never binds, so an empty node is just what it asked for.
+		if idle := p.idleNode(record, pod); idle != nil && record.GetFutileNode() == "" && !pod.Virtual && !p.arriving(record) {
+			deadline := readySince(idle).Add(ineffectiveAfter)
+			p.state.WakeAt(deadline)
+			if p.state.Reached(deadline) {
+				record.FutileNode = idle.Name
+			}
 		}
-		anyFutile = anyFutile || record.GetFutileNode() != ""
+		anyIneffective = anyIneffective || record.GetFutileNode() != ""
 	}
-	if !anyFutile {
+	if !anyIneffective {
 		return pods
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool {
+	return slices.DeleteFunc(pods, func(pod *index.Pod) bool {
 		record := p.purchases.records[pod.Replicas.Scheduling.Hash]
 		if record.GetFutileNode() == "" || pod.Bound() || !boughtFor(record, pod) {
 			return false
@@ -104,7 +118,7 @@ func readySince(node *clusterstate.Node) time.Time {
 func (p *Packer) groupsOf(record *pb.Purchase) []*clusterstate.Group {
 	var groups []*clusterstate.Group
 	for _, name := range record.GetGroups() {
-		if g := p.state.Group(name); g != nil && p.options[g.ID] != nil {
+		if g := p.state.Group(name); g != nil && p.Model.Templates[g.ID] != nil {
 			groups = append(groups, g)
 		}
 	}
@@ -112,9 +126,7 @@ func (p *Packer) groupsOf(record *pb.Purchase) []*clusterstate.Group {
 }
 
 func (p *Packer) arriving(record *pb.Purchase) bool {
-	return slices.ContainsFunc(p.groupsOf(record), func(g *clusterstate.Group) bool {
-		return len(p.model.Upcoming[g.ID])+len(p.model.Starting[g.ID]) > 0
-	})
+	return slices.ContainsFunc(p.groupsOf(record), (*clusterstate.Group).Arriving)
 }
 
 func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes {
@@ -127,18 +139,15 @@ func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes 
 		if node.State != clusterstate.Ready || node.Node.GetCreatedUnix() < key.since {
 			continue
 		}
-		since := readySince(node)
-		if fresh.firstReady.IsZero() || since.Before(fresh.firstReady) {
-			fresh.firstReady = since
-		}
-		used, busy := since.Unix(), false
+		since, busy := readySince(node).Unix(), false
+		fresh.firstReady = min(cmp.Or(fresh.firstReady, since), since)
+		fresh.lastReady, fresh.lastUsed = max(fresh.lastReady, since), max(fresh.lastUsed, since)
 		for _, pod := range node.Pods {
 			if !pod.Replicas.ComesWithNode() {
-				used, busy = max(used, pod.Started), true
+				fresh.lastUsed, busy = max(fresh.lastUsed, pod.Started), true
 			}
 		}
-		fresh.lastReady, fresh.lastUsed = later(fresh.lastReady, since), later(fresh.lastUsed, time.Unix(used, 0))
-		if !busy && !node.Node.GetUnschedulable() && (fresh.empty == nil || since.Before(readySince(fresh.empty))) {
+		if !busy && !node.Node.GetUnschedulable() && (fresh.empty == nil || since < readySince(fresh.empty).Unix()) {
 			fresh.empty = node
 		}
 	}
@@ -146,17 +155,10 @@ func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes 
 	return fresh
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
 // idleNode returns a node of the purchase that is empty, though one like it should take the pod.
 func (p *Packer) idleNode(record *pb.Purchase, pod *index.Pod) *clusterstate.Node {
 	for _, g := range p.groupsOf(record) {
-		if empty := p.freshIn(g, record).empty; empty != nil && p.model.CheckNew(p.model.Needs(pod), p.options[g.ID].template) == fit.Fits {
+		if empty := p.freshIn(g, record).empty; empty != nil && p.Model.CheckNew(p.Model.Needs(pod), p.Model.Templates[g.ID]) == fit.Fits {
 			return empty
 		}
 	}
@@ -169,18 +171,23 @@ func (p *Packer) holdForPurchases() {
 	if len(p.purchases.records) == 0 {
 		return
 	}
-	unprovided, binding := map[*index.SchedulingSpec]int{}, p.schedulerIsBinding()
-	for _, k := range p.podGroups {
-		shape := k.pods[0].Replicas.Scheduling
-		record := p.purchases.records[shape.Hash]
-		if k.left() == 0 || record == nil || record.GetFutileNode() != "" || !p.outstanding(record, k, binding) {
+	unprovided, binding := map[uint64]int{}, p.schedulerIsBinding()
+	for _, eg := range p.podGroups {
+		spec := eg.pods[0].Replicas.Scheduling.Hash
+		record := p.purchases.records[spec]
+		if eg.left() == 0 || record == nil || record.GetFutileNode() != "" {
 			continue
 		}
-		if _, seen := unprovided[shape]; !seen {
-			unprovided[shape] = max(p.purchases.total[shape]-int(record.GetProvided()), 0)
+		outstanding, until := p.outstanding(record, eg.pods[eg.next], binding)
+		if !outstanding {
+			continue
 		}
-		allowed := min(k.left(), unprovided[shape])
-		k.wanted, unprovided[shape] = k.next+allowed, unprovided[shape]-allowed
+		p.state.WakeAt(until)
+		if _, seen := unprovided[spec]; !seen {
+			unprovided[spec] = max(p.purchases.total[spec]-int(record.GetProvided()), 0)
+		}
+		allowed := min(eg.left(), unprovided[spec])
+		eg.wanted, unprovided[spec] = eg.next+allowed, unprovided[spec]-allowed
 	}
 }
 
@@ -192,66 +199,76 @@ func (p *Packer) schedulerIsBinding() bool {
 	})
 }
 
-// outstanding reports whether the purchase may still give the kind's pods a place.
-func (p *Packer) outstanding(record *pb.Purchase, k *equivalenceGroup, binding bool) bool {
+// outstanding reports whether the purchase may still give the pod a place and, if that is only a
+// matter of patience, until when.
+func (p *Packer) outstanding(record *pb.Purchase, pod *index.Pod, binding bool) (bool, time.Time) {
 	groups := p.groupsOf(record)
-	if slices.ContainsFunc(groups, func(g *clusterstate.Group) bool { return p.state.BackedOff(g) }) {
-		return false
+	if slices.ContainsFunc(groups, p.state.BackedOff) {
+		return false, time.Time{}
 	}
-	if p.idleNode(record, k.pods[k.next]) != nil {
-		return true
+	if p.idleNode(record, pod) != nil {
+		return true, time.Time{}
 	}
-	return slices.ContainsFunc(groups, func(g *clusterstate.Group) bool {
-		fresh := p.freshIn(g, record)
-		if len(p.model.Upcoming[g.ID])+len(p.model.Starting[g.ID]) > 0 {
-			return fresh.firstReady.IsZero() || !p.state.Reached(fresh.firstReady.Add(stragglerPatience))
+	for _, g := range groups {
+		var until time.Time
+		switch fresh := p.freshIn(g, record); {
+		case g.Arriving() && fresh.firstReady == 0:
+			return true, time.Time{}
+		case g.Arriving():
+			until = time.Unix(fresh.firstReady, 0).Add(stragglerPatience)
+		case binding:
+			until = time.Unix(min(fresh.lastUsed+int64(bindingPatience.Seconds()), fresh.lastReady+int64(fillingPatience.Seconds())), 0)
 		}
-		return binding && !p.state.Reached(fresh.lastUsed.Add(bindingPatience)) && !p.state.Reached(fresh.lastReady.Add(fillingPatience))
-	})
+		if !p.state.Reached(until) {
+			return true, until
+		}
+	}
+	return false, time.Time{}
 }
 
-// recordPurchases notes which pods the nodes asked for now are meant for. asked has those nodes'
-// offers by node ID. The pods of a later wave wait for the whole of this one.
-func (p *Packer) recordPurchases(asked []*option, wave []*newNode, waves int) {
+// nextPurchases adds which pods the nodes asked for now are meant for. asked has those nodes'
+// options by node ID. The pods of a later wave wait for the whole of this one.
+func (p *Packer) nextPurchases(asked []*option, wave []*newNode, waves int) []*pb.Purchase {
 	var whole []string
 	unsent, deferred := make([]bool, len(asked)), make([]bool, len(asked))
 	for _, node := range p.bought {
 		deferred[node.ID] = true
 	}
 	for _, node := range wave {
-		if deferred[node.ID], unsent[node.ID] = false, asked[node.ID] == nil; !unsent[node.ID] && !slices.Contains(whole, node.option.Name) {
+		deferred[node.ID], unsent[node.ID] = false, asked[node.ID] == nil
+		if !unsent[node.ID] && !slices.Contains(whole, node.option.Name) {
 			whole = append(whole, node.option.Name)
 		}
 	}
-	unprovided, groups := map[*index.SchedulingSpec]int{}, map[*index.SchedulingSpec][]string{}
-	for _, k := range p.podGroups {
-		unprovided[k.pods[0].Replicas.Scheduling] += k.left()
+	unprovided, groups := map[uint64]int{}, map[uint64][]string{}
+	for _, eg := range p.podGroups {
+		unprovided[eg.pods[0].Replicas.Scheduling.Hash] += eg.left()
 	}
 	for _, placed := range p.placed {
-		switch shape, id := placed.pod.Replicas.Scheduling, placed.node.ID; {
+		switch spec, id := placed.pod.Replicas.Scheduling.Hash, placed.node.ID; {
 		case unsent[id]:
-			unprovided[shape]++
+			unprovided[spec]++
 		case len(wave) < len(p.bought) && len(whole) > 0 && (deferred[id] || asked[id] != nil):
-			groups[shape] = whole
-		case asked[id] != nil && !slices.Contains(groups[shape], asked[id].Name):
-			groups[shape] = append(groups[shape], asked[id].Name)
+			groups[spec] = whole
+		case asked[id] != nil && !slices.Contains(groups[spec], asked[id].Name):
+			groups[spec] = append(groups[spec], asked[id].Name)
 		}
 	}
-	records := p.purchases.records
-	for shape, names := range groups {
-		earlier := records[shape.Hash]
+	records := map[uint64]*pb.Purchase{}
+	maps.Copy(records, p.purchases.records)
+	for spec, names := range groups {
+		earlier := records[spec]
 		if earlier.GetFutileNode() != "" {
 			continue
 		}
 		if earlier != nil && p.arriving(earlier) {
 			names = slices.Concat(names, earlier.GetGroups())
 		}
-		names = slices.Sorted(slices.Values(names))
-		records[shape.Hash] = &pb.Purchase{
-			Pods: shape.Hash, Groups: slices.Compact(names), Time: p.state.Stamp(),
-			Provided: int32(p.purchases.total[shape] - unprovided[shape]), Waves: int32(waves),
+		records[spec] = &pb.Purchase{
+			Pods: spec, Groups: slices.Compact(slices.Sorted(slices.Values(names))), Time: timestamppb.New(p.state.Now),
+			Provided: int32(p.purchases.total[spec] - unprovided[spec]), Waves: int32(waves),
 		}
 	}
 	sorted := slices.SortedFunc(maps.Values(records), func(a, b *pb.Purchase) int { return cmp.Compare(a.GetPods(), b.GetPods()) })
-	p.state.Ledger.Purchases = sorted[:min(len(sorted), maxPurchases)]
+	return sorted[:min(len(sorted), maxPurchases)]
 }

@@ -27,23 +27,23 @@ const (
 // staged reports whether the nodes opened so far are such a purchase or the rest of one, and how
 // many waves their pods have had before.
 func (p *Packer) staged() (staged bool, earlier int) {
-	if !p.state.Live() || p.state.Settings.ScaleUpWaves == 1 {
+	if !p.mayStage {
 		return false, 0
 	}
-	offerOf := make([]*option, len(p.model.Nodes))
+	optionOf := make([]*option, len(p.Model.Nodes))
 	for _, node := range p.bought {
-		offerOf[node.ID] = node.option
+		optionOf[node.ID] = node.option
 	}
 	var last *equivalenceGroup
 	var unlike, bulky bool
 	for _, placed := range p.placed {
-		k, o := placed.podGroup, offerOf[placed.node.ID]
-		if o == nil || k == last {
+		eg, o := placed.podGroup, optionOf[placed.node.ID]
+		if o == nil || eg == last {
 			continue
 		}
-		unlike = unlike || last != nil && !slices.Equal(last.needs.Request, k.needs.Request)
-		bulky = bulky || binpack.Share(k.needs.Request, o.template.Free) >= bulkyShare
-		earlier, last = max(earlier, int(p.purchases.records[placed.pod.Replicas.Scheduling.Hash].GetWaves())), k
+		unlike = unlike || last != nil && !slices.Equal(last.needs.Request, eg.needs.Request)
+		bulky = bulky || binpack.Share(eg.needs.Request, o.template.Free) >= bulkyShare
+		earlier, last = max(earlier, int(p.purchases.records[placed.pod.Replicas.Scheduling.Hash].GetWaves())), eg
 	}
 	return unlike && bulky && (earlier > 0 || len(p.bought) >= minWaveNodes), earlier
 }
@@ -61,7 +61,8 @@ func (p *Packer) wave() (now []*newNode, number int) {
 	if !p.blending {
 		return p.bought, 0
 	}
-	if number = p.earlierWaves + 1; len(p.bought) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
+	number = p.earlierWaves + 1
+	if len(p.bought) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
 		return p.bought, number
 	}
 	taken := map[*option]int{}

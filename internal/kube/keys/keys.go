@@ -23,6 +23,9 @@ const (
 	DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 )
 
+// YuniKornScheduler is the schedulerName of YuniKorn's pods.
+const YuniKornScheduler = "yunikorn"
+
 // YuniKorn's keys on pods and namespaces.
 const (
 	YuniKornQueue          = "yunikorn.apache.org/queue"

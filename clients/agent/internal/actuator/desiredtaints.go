@@ -67,7 +67,7 @@ func (e *edits) set(key string, taint *corev1.Taint) {
 
 func (e *edits) none() bool { return len(e.taints) == 0 && !e.mark && !e.unmark }
 
-// urgent reports whether they bear on where pods can run. The soft taint is only a hint.
+// urgent reports whether they bear on where pods can run. DeletionCandidate is only a hint.
 func (e *edits) urgent() bool {
 	_, hard := e.taints[keys.ToBeDeletedTaint]
 	_, policy := e.taints[keys.EscalatorTaint]

@@ -1,7 +1,6 @@
 package actuator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -149,7 +149,7 @@ func (d *drain) clear(ctx context.Context, live *liveNode, removal *pb.Removal, 
 		return d.outOfTime(live, evictionTime)
 	}
 	var pods []*corev1.Pod
-	for _, p := range slices.SortedStableFunc(slices.Values(live.evictable), largestFirst) {
+	for _, p := range slices.SortedStableFunc(slices.Values(live.evictable), inEvictionOrder) {
 		pods = append(pods, p.pod)
 	}
 	err := d.evictAll(ctx, pods, rules)
@@ -157,18 +157,8 @@ func (d *drain) clear(ctx context.Context, live *liveNode, removal *pb.Removal, 
 	return err
 }
 
-// largestFirst is the order in which the plan found the pods new homes. The scheduler meets their
-// replacements in the order of eviction, and small ones must not take the only large gaps.
-func largestFirst(a, b evictablePod) int {
-	x, y := a.trimmed.GetSpec().GetRequests(), b.trimmed.GetSpec().GetRequests()
-	return cmp.Or(cmp.Compare(gpus(y), gpus(x)), cmp.Compare(y.GetMilliCpu(), x.GetMilliCpu()), cmp.Compare(y.GetMemory(), x.GetMemory()))
-}
-
-func gpus(requests *pb.Resources) (count int64) {
-	for _, name := range keys.GPUResources() {
-		count += requests.GetOther()[name]
-	}
-	return count
+func inEvictionOrder(a, b evictablePod) int {
+	return drainrules.EvictionOrder(a.trimmed.GetSpec(), b.trimmed.GetSpec())
 }
 
 func (d *drain) outOfTime(live *liveNode, evictionTime time.Duration) error {

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
@@ -36,7 +35,7 @@ type liveNode struct {
 type evictablePod struct {
 	pod     *corev1.Pod
 	trimmed *pb.Pod
-	pdbs    []*policyv1.PodDisruptionBudget
+	pdbs    []*pb.Budget
 }
 
 // readLive returns a terminalError as its error if the removal must not go on.
@@ -78,12 +77,7 @@ func protection(removal *pb.Removal, node *pb.Node) string {
 	if removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DELETING || hasTaint(node, keys.EscalatorForceTaint) {
 		return ""
 	}
-	for _, key := range []string{keys.ScaleDownDisabled, keys.DoNotDisrupt} {
-		if node.GetAnnotations()[key] == "true" {
-			return key
-		}
-	}
-	return ""
+	return drainrules.OptOut(node)
 }
 
 func (live *liveNode) add(ctx context.Context, pod *corev1.Pod, judge drainrules.Drain, finder *pdbFinder, wasEmpty bool) error {

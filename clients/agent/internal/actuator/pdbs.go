@@ -11,7 +11,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // pdbFinder reads each namespace's disruption budgets live, once.
@@ -20,7 +22,7 @@ type pdbFinder struct {
 	byNamespace map[string][]policyv1.PodDisruptionBudget
 }
 
-func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*policyv1.PodDisruptionBudget, error) {
+func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*pb.Budget, error) {
 	all, known := f.byNamespace[pod.Namespace]
 	if !known {
 		ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
@@ -34,11 +36,11 @@ func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*policyv1.
 		}
 		all, f.byNamespace[pod.Namespace] = list.Items, list.Items
 	}
-	var covering []*policyv1.PodDisruptionBudget
+	var covering []*pb.Budget
 	for i := range all {
 		// The Eviction API too passes over a PDB whose selector is not valid.
 		if selector, err := metav1.LabelSelectorAsSelector(all[i].Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			covering = append(covering, &all[i])
+			covering = append(covering, trim.Budget(&all[i]))
 		}
 	}
 	return covering, nil
@@ -47,18 +49,13 @@ func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*policyv1.
 // refusedByPDB returns a terminalError if the Eviction API would refuse the pod as things stand. A
 // PDB whose status is out of date is given the eviction time to catch up.
 func (p evictablePod) refusedByPDB() error {
-	if len(p.pdbs) == 0 || p.pod.Status.Phase == corev1.PodPending {
-		return nil
-	}
-	if len(p.pdbs) > 1 {
+	switch charged := drainrules.Charged(p.pdbs, p.trimmed.GetPhase(), p.trimmed.GetReady()); {
+	case len(charged) > 1:
 		return terminalErrorf("pod %s cannot be evicted, as the disruption budgets %s and %s both cover it",
-			nameOf(p.pod), p.pdbs[0].Name, p.pdbs[1].Name)
-	}
-	pdb := trim.Budget(p.pdbs[0])
-	undisrupted := pdb.GetDesiredHealthy() > 0 && pdb.GetCurrentHealthy() >= pdb.GetDesiredHealthy()
-	costsNothing := !p.trimmed.GetReady() && (pdb.GetAlwaysAllowUnhealthy() || undisrupted)
-	if costsNothing || pdb.GetStale() || pdb.GetDisruptionsAllowed() > 0 {
+			nameOf(p.pod), charged[0].GetName(), charged[1].GetName())
+	case len(charged) == 0, charged[0].GetStale(), charged[0].GetDisruptionsAllowed() > 0:
 		return nil
+	default:
+		return terminalErrorf("the disruption budget %s allows no eviction of pod %s", charged[0].GetName(), nameOf(p.pod))
 	}
-	return terminalErrorf("the disruption budget %s allows no eviction of pod %s", pdb.GetName(), nameOf(p.pod))
 }

@@ -94,7 +94,7 @@ func (a *Actuator) admitDrains(ledger *pb.Ledger, members guard.Members, nodes m
 	return refused
 }
 
-// startDrains starts those whose nodes have the hard taint, and returns those that waited too long.
+// startDrains starts those whose nodes have the ToBeDeleted taint, and returns those that waited too long.
 func (a *Actuator) startDrains(ctx context.Context) []refusal {
 	var overdue []refusal
 	for _, d := range a.drains {
@@ -153,7 +153,7 @@ func (a *Actuator) deleteNode(ctx context.Context, removal *pb.Removal, cached *
 		return a.fail(ctx, removal, why)
 	}
 	preconditions := &metav1.Preconditions{UID: &node.UID}
-	if removal.GetReason() == guard.Vanished {
+	if guard.MachineGone(removal) {
 		// Nothing drained this node, and its pods go with it: its kubelet must still be silent.
 		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue

@@ -10,11 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// Vanished is the reason of a removal whose machine went away by itself.
-const Vanished = "vanished"
+// MachineGone reports whether the removal is of a node whose machine went away by itself.
+func MachineGone(removal *pb.Removal) bool {
+	return reasons.Removal(removal.GetReason()).Traits().MachineGone
+}
 
 // Limits are the operator's bounds on this agent.
 type Limits struct {

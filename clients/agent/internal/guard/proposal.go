@@ -49,7 +49,7 @@ func step(before, after *pb.Removal, node *pb.Node) error {
 		switch {
 		case phase == before.GetPhase(), drained(before), gone && !Concerns(after, node):
 			return nil
-		case !gone || after.GetReason() != Vanished:
+		case !gone || !MachineGone(after):
 			return fmt.Errorf("is in %s, and the agent has not drained the node", phase)
 		case node.GetReady():
 			return errors.New("calls a node vanished that is Ready")
@@ -67,7 +67,7 @@ func drained(removal *pb.Removal) bool {
 	case pb.RemovalPhase_REMOVAL_PHASE_DRAINED, pb.RemovalPhase_REMOVAL_PHASE_DELETING:
 		return true
 	case pb.RemovalPhase_REMOVAL_PHASE_GONE:
-		return removal.GetReason() != Vanished
+		return !MachineGone(removal)
 	default:
 		return false
 	}

@@ -183,15 +183,15 @@ func (s *Store) swap(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) er
 		callCtx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 		defer cancel()
 		if stored, err = s.configMaps.Update(callCtx, stored, metav1.UpdateOptions{}); err != nil {
-			return s.settle(ctx, next, err)
+			return s.resolveWrite(ctx, next, err)
 		}
 	}
 	s.adopt(stored, next)
 	return nil
 }
 
-// settle finds out what became of a write that ended in an error.
-func (s *Store) settle(ctx context.Context, written *pb.Ledger, writeErr error) error {
+// resolveWrite finds out what became of a write that ended in an error.
+func (s *Store) resolveWrite(ctx context.Context, written *pb.Ledger, writeErr error) error {
 	if err := s.refresh(ctx); errors.Is(err, ErrLost) {
 		return err
 	}

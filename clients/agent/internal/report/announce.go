@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -31,7 +32,7 @@ func (a *Announcer) Round(plan *pb.Plan, outcome Outcome) {
 		}
 	}
 	for _, pod := range plan.GetUnhelpedPods() {
-		if pod.GetReason() != "WAITING_FOR_NODES" { // Its turn comes with the next wave.
+		if reasons.Code(pod.GetReason()) != reasons.WaitingForNodes { // Its turn comes with the next wave.
 			a.pendingPod(pod.GetPod(), "NotTriggerScaleUp", "pod didn't trigger scale-up: "+pod.GetDetail())
 		}
 	}
@@ -77,7 +78,7 @@ func (a *Announcer) cluster(plan *pb.Plan) {
 		a.Events.onConfigMap(configMap, corev1.EventTypeWarning, "ClusterUnhealthy", status.GetHalted())
 	}
 	nodes := registered(status.GetNodes()) + status.GetNodes().GetUnregistered()
-	if limit := status.GetMaxNodes(); limit > 0 && nodes >= limit && status.GetUnhelpedPods()["CLUSTER_LIMIT"] > 0 {
+	if limit := status.GetMaxNodes(); limit > 0 && nodes >= limit && status.GetUnhelpedPods()[string(reasons.ClusterLimit)] > 0 {
 		a.Events.onConfigMap(configMap, corev1.EventTypeWarning, "MaxNodesTotalReached", fmt.Sprintf("max total nodes in cluster reached: %d", limit))
 	}
 }
@@ -91,7 +92,7 @@ func eventReason(event *pb.Event) (kind, reason string) {
 	case pb.EventKind_EVENT_KIND_SCALE_UP_TIMED_OUT:
 		return corev1.EventTypeWarning, "ScaleUpTimedOut"
 	case pb.EventKind_EVENT_KIND_SCALED_DOWN:
-		if event.GetReason() == "empty" {
+		if reasons.Removal(event.GetReason()) == reasons.Empty {
 			return corev1.EventTypeNormal, "ScaleDownEmpty"
 		}
 		return corev1.EventTypeNormal, "ScaleDown"

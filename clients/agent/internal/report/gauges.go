@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -98,18 +99,18 @@ func nodeStates(s *pb.Status, emit emit) {
 
 // unremovableReason spells a plan's reason as Cluster Autoscaler does.
 func unremovableReason(reason string) string {
-	switch reason {
-	case "BEING_REMOVED":
+	switch reasons.Code(reason) {
+	case reasons.BeingRemoved:
 		return "CurrentlyBeingDeleted"
-	case "NOT_MANAGED":
+	case reasons.NotManaged:
 		return "NotAutoscaled"
-	case "SCALE_DOWN_DISABLED":
+	case reasons.ScaleDownDisabled:
 		return "ScaleDownDisabledAnnotation"
-	case "GROUP_AT_MIN":
+	case reasons.GroupAtMin:
 		return "NodeGroupMinSizeReached"
-	case "CLUSTER_MINIMUM":
+	case reasons.ClusterMinimum:
 		return "MinimalResourceLimitExceeded"
-	case "BLOCKED_BY_BUDGET":
+	case reasons.BlockedByBudget:
 		return "BlockedByPod"
 	}
 	var camel strings.Builder

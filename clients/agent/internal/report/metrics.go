@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -202,18 +203,28 @@ func (m *Metrics) Round(plan *pb.Plan, outcome Outcome) {
 	m.countSkips(plan)
 }
 
-// countSkips tells the bounds apart by their flags, which a plan's details name.
 func (m *Metrics) countSkips(plan *pb.Plan) {
-	for name, reason := range map[string]string{"--cores-total": "CpuResourceLimit", "--memory-total": "MemoryResourceLimit"} {
-		up := slices.ContainsFunc(plan.GetUnhelpedPods(), func(pod *pb.UnhelpedPod) bool {
-			return pod.GetReason() == "CLUSTER_LIMIT" && strings.Contains(pod.GetDetail(), name)
-		})
-		down := slices.ContainsFunc(plan.GetKeptNodes(), func(node *pb.KeptNode) bool {
-			return node.GetReason() == "CLUSTER_MINIMUM" && strings.Contains(node.GetDetail(), name)
-		})
-		m.skipped.WithLabelValues("up", reason).Add(flag(up))
-		m.skipped.WithLabelValues("down", reason).Add(flag(down))
+	for limit, label := range map[string]string{reasons.CoresTotal: "CpuResourceLimit", reasons.MemoryTotal: "MemoryResourceLimit"} {
+		m.skipped.WithLabelValues("up", label).Add(flag(heldBy(plan.GetUnhelpedPods(), reasons.ClusterLimit, limit)))
+		m.skipped.WithLabelValues("down", label).Add(flag(heldBy(plan.GetKeptNodes(), reasons.ClusterMinimum, limit)))
 	}
+}
+
+type explained interface {
+	GetReason() string
+	GetDetail() string
+	GetLimits() []string
+}
+
+// heldBy reports whether the limit holds back any of the pods or nodes. A server of the first
+// release names limits only in the detail.
+func heldBy[T explained](entries []T, code reasons.Code, limit string) bool {
+	return slices.ContainsFunc(entries, func(entry T) bool {
+		if len(entry.GetLimits()) > 0 {
+			return slices.Contains(entry.GetLimits(), limit)
+		}
+		return reasons.Code(entry.GetReason()) == code && strings.Contains(entry.GetDetail(), "--"+limit)
+	})
 }
 
 func (m *Metrics) startAtZero(group *pb.GroupStatus) {
@@ -222,10 +233,10 @@ func (m *Metrics) startAtZero(group *pb.GroupStatus) {
 	if resource != "" {
 		m.scaledUpGPU.WithLabelValues(resource, model)
 	}
-	for _, reason := range []string{"empty", "underutilized", "unready"} {
-		m.scaledDown.WithLabelValues(reason, resource, model, "")
+	for _, reason := range []reasons.Removal{reasons.Empty, reasons.Underutilized, reasons.Unready} {
+		m.scaledDown.WithLabelValues(string(reason), resource, model, "")
 		if resource != "" {
-			m.scaledDownGPU.WithLabelValues(reason, resource, model)
+			m.scaledDownGPU.WithLabelValues(string(reason), resource, model)
 		}
 	}
 	for _, reason := range []string{cloudProviderError, timeout} {

@@ -24,6 +24,11 @@ func (in *input) index(added *pb.Delta) (*decision.Cluster, error) {
 	return cluster, nil
 }
 
+// round is live if the input has a ledger, so that the plan is the one that its server would make.
+func (in *input) round() decision.Input {
+	return decision.Input{Groups: in.Groups, Settings: in.Settings, Ledger: in.Ledger, Now: in.Now, Live: in.Ledger != nil}
+}
+
 // decide returns the plan, timed, with the input's warnings before its own.
 func (in *input) decide(added *pb.Delta) (*pb.Plan, error) {
 	runtime.GC() // What reading left behind is no part of the decision's time.
@@ -32,7 +37,7 @@ func (in *input) decide(added *pb.Delta) (*pb.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, _, err := decision.Decide(cluster, in.Groups, in.Settings, in.Ledger, in.Now)
+	plan, _, err := cluster.Decide(in.round())
 	if err != nil {
 		return nil, err
 	}

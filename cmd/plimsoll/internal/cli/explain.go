@@ -86,7 +86,7 @@ func explainPod(in *input, cluster *decision.Cluster, args []string) (explanatio
 	if err != nil {
 		return explanation{}, err
 	}
-	e, err := decision.ExplainPod(cluster, in.Groups, in.Settings, in.Ledger, in.Now, name)
+	e, err := cluster.ExplainPod(in.round(), name)
 	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Pod(e) }}, err
 }
 
@@ -111,12 +111,12 @@ func fullName(pods []*pb.Pod, name string) (string, error) {
 }
 
 func explainNode(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
-	e, err := decision.ExplainNode(cluster, in.Groups, in.Settings, in.Ledger, in.Now, strings.TrimPrefix(args[0], "node/"))
+	e, err := cluster.ExplainNode(in.round(), strings.TrimPrefix(args[0], "node/"))
 	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Node(e, in.Now) }}, err
 }
 
 func explainGroups(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
-	e, err := decision.CompareGroups(cluster, in.Groups, in.Settings, in.Ledger, in.Now, args[0], args[1])
+	e, err := cluster.CompareGroups(in.round(), args[0], args[1])
 	return explanation{render.Message{Message: e}, func(page *render.Page) {
 		page.Similarity(args[0], args[1], e, in.Settings.BalanceSimilarNodeGroups)
 	}}, err

@@ -55,9 +55,9 @@ func (p *Page) Node(e *pb.NodeExplanation, now time.Time) {
 	p.table(blockers)
 	moves := table{title: "Where its pods would go", style: bold, header: []string{"POD", "NODE"}}
 	// Pods with nowhere to go come first, so that a shortened list still shows them.
-	for _, homeless := range []bool{true, false} {
+	for _, unplaced := range []bool{true, false} {
 		for _, move := range e.GetMoves() {
-			if (move.GetNode() == "") == homeless {
+			if (move.GetNode() == "") == unplaced {
 				moves.add(move.GetPod(), cmp.Or(move.GetNode(), "nowhere"))
 			}
 		}

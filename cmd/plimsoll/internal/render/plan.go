@@ -102,9 +102,8 @@ func (p *Page) nodeChanges(title string, changes []*pb.NodeChange) {
 	p.table(t)
 }
 
-// A node's name has no slash, so these tell the three kinds of place apart.
-func isPresent(p *pb.Placement) bool  { return !strings.Contains(p.GetNode(), "/") }
-func isOnTheWay(p *pb.Placement) bool { return strings.Contains(p.GetNode(), "/pending-") }
+func isPresent(p *pb.Placement) bool  { return p.GetNewInGroup() == "" && p.GetSlot() == "" }
+func isOnTheWay(p *pb.Placement) bool { return p.GetNewInGroup() == "" && p.GetSlot() != "" }
 
 func (p *Page) placements(plan *pb.Plan) {
 	t := table{title: "Pods placed", style: bold}

@@ -10,8 +10,6 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
-const schedulerName = "yunikorn"
-
 // application is pods that YuniKorn places together, in one queue.
 type application struct {
 	applicationKey
@@ -29,7 +27,7 @@ type applicationKey struct {
 	request string
 }
 
-func scheduled(pod *index.Pod) bool { return pod.Spec().GetSchedulerName() == schedulerName }
+func scheduled(pod *index.Pod) bool { return pod.Spec().GetSchedulerName() == keys.YuniKornScheduler }
 
 func requestOf(c *index.ReplicaGroup) string {
 	return cmp.Or(c.Labels[keys.YuniKornQueue], c.Annotations[keys.YuniKornQueue], c.Labels["queue"])
@@ -61,19 +59,19 @@ func older(a, b *index.Pod) *index.Pod {
 
 // gatherApplications returns them oldest first.
 func (l *Admission) gatherApplications() []*application {
-	for _, class := range l.state.Index.ReplicaGroups {
-		if !scheduled(class.Pods[0]) {
+	for _, replicas := range l.state.Index.ReplicaGroups {
+		if !scheduled(replicas.Pods[0]) {
 			continue
 		}
-		key := keyOf(class)
+		key := keyOf(replicas)
 		app := l.applications[key]
 		if app == nil {
 			app = &application{applicationKey: key}
 			l.applications[key] = app
 		}
-		oldest := slices.MinFunc(class.Pods, index.OldestFirst)
-		app.replicaGroups, app.first = append(app.replicaGroups, class), older(app.first, oldest)
-		if requestOf(class) != "" {
+		oldest := slices.MinFunc(replicas.Pods, index.OldestFirst)
+		app.replicaGroups, app.first = append(app.replicaGroups, replicas), older(app.first, oldest)
+		if requestOf(replicas) != "" {
 			app.namer = older(app.namer, oldest)
 		}
 	}
@@ -98,7 +96,8 @@ func (l *Admission) findQueues(config *Config, applications []*application) {
 		p, known := placements[s]
 		if !known {
 			var path string
-			if path, p.untold = config.place(s); p.untold == nil {
+			path, p.untold = config.place(s)
+			if p.untold == nil {
 				p.queue = l.queueNamed(config, path)
 			}
 			if p.untold == nil && config.queues[path] == nil {
@@ -109,7 +108,8 @@ func (l *Admission) findQueues(config *Config, applications []*application) {
 			}
 			placements[s] = p
 		}
-		if app.queue, app.untold = p.queue, p.untold; p.max != nil {
+		app.queue, app.untold = p.queue, p.untold
+		if p.max != nil {
 			p.queue.setMax(p.max)
 		}
 	}

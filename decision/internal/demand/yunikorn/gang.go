@@ -27,9 +27,9 @@ type taskGroup struct {
 // declaredGroups reads the task groups from the oldest pod that has them.
 func (l *Admission) declaredGroups(app *application) map[string]*taskGroup {
 	var declarer *index.Pod
-	for _, class := range app.replicaGroups {
-		if class.Annotations[keys.YuniKornTaskGroups] != "" {
-			declarer = older(declarer, slices.MinFunc(class.Pods, index.OldestFirst))
+	for _, replicas := range app.replicaGroups {
+		if replicas.Annotations[keys.YuniKornTaskGroups] != "" {
+			declarer = older(declarer, slices.MinFunc(replicas.Pods, index.OldestFirst))
 		}
 	}
 	if declarer == nil {
@@ -74,15 +74,15 @@ func parseTaskGroups(text string) (map[string]*taskGroup, error) {
 // enrol charges the application's bound pods to its queue, and lines up the others.
 func (l *Admission) enrol(app *application) {
 	groups := l.declaredGroups(app)
-	for _, class := range app.replicaGroups {
-		if name := class.Annotations[keys.YuniKornTaskGroupName]; groups[name] == nil && isPlaceholder(class) {
+	for _, replicas := range app.replicaGroups {
+		if name := replicas.Annotations[keys.YuniKornTaskGroupName]; groups[name] == nil && isPlaceholder(replicas) {
 			groups[name] = new(taskGroup)
 		}
 	}
 	started := false
-	for _, class := range app.replicaGroups {
-		group, placeholder, running := groups[class.Annotations[keys.YuniKornTaskGroupName]], isPlaceholder(class), 0
-		for _, pod := range class.Pods {
+	for _, replicas := range app.replicaGroups {
+		group, placeholder, running := groups[replicas.Annotations[keys.YuniKornTaskGroupName]], isPlaceholder(replicas), 0
+		for _, pod := range replicas.Pods {
 			switch bound := l.bound(pod); {
 			case !bound && pod.Deleted != 0:
 			case placeholder:
@@ -95,8 +95,9 @@ func (l *Admission) enrol(app *application) {
 				l.single(app, pod)
 			}
 		}
-		app.queue.run(ask{class.Scheduling.Spec.GetRequests(), running})
-		if started = started || running > 0; group != nil {
+		app.queue.run(ask{replicas.Scheduling.Spec.GetRequests(), running})
+		started = started || running > 0
+		if group != nil {
 			group.running += running
 		}
 	}
@@ -109,7 +110,7 @@ func (l *Admission) bound(pod *index.Pod) bool { return pod.Bound() || l.state.N
 
 // enrolGang lines up, as one entry, the pods that the task groups still need a place for.
 func (l *Admission) enrolGang(app *application, groups map[string]*taskGroup, started bool) {
-	gang := &entry{app: app, gang: true}
+	gang := newEntry(app, true)
 	var size, unmarked, missing int
 	var reserving bool
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
@@ -134,9 +135,9 @@ func (l *Admission) enrolGang(app *application, groups map[string]*taskGroup, st
 	}
 	// With no placeholder pending, YuniKorn is not waiting for any more members.
 	if reserving && unmarked+missing > 0 {
-		gang.incomplete = fmt.Sprintf("%s is bought whole, and %d of its %d members do not exist or ask for no node yet", gang.name(), unmarked+missing, size)
+		gang.incomplete = fmt.Sprintf("%s is bought whole, and %d of its %d members do not exist or ask for no node yet", gang.Name, unmarked+missing, size)
 	}
-	if len(gang.pods) > 0 {
+	if len(gang.Pods) > 0 {
 		l.entries = append(l.entries, gang)
 	}
 }
@@ -158,7 +159,8 @@ func (l *Admission) members(app *application, g *taskGroup) (members []*index.Po
 	for _, counted := range placeholders {
 		if len(waiting) > 0 {
 			other, role := waiting[0], "placeholder "
-			if waiting = waiting[1:]; !l.bound(counted) && l.asking[other] && (!l.asking[counted] || exceeds(other, counted)) {
+			waiting = waiting[1:]
+			if !l.bound(counted) && l.asking[other] && (!l.asking[counted] || exceeds(other, counted)) {
 				counted, other, role = other, counted, "pod "
 			}
 			l.spare[other] = role + counted.Key().String() + " counts for its place in the gang"

@@ -327,7 +327,9 @@ type GroupRecord struct {
 	// When a removal last failed.
 	LastFailure *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	// When the utilisation policy last tainted or untainted a healthy node.
-	LastTaint     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_taint,json=lastTaint,proto3" json:"last_taint,omitempty"`
+	LastTaint *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_taint,json=lastTaint,proto3" json:"last_taint,omitempty"`
+	// The highest slot number given out. Each machine on the way has one, from 1, for plans to name it by.
+	LastSlot      uint64 `protobuf:"varint,17,opt,name=last_slot,json=lastSlot,proto3" json:"last_slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,6 +476,13 @@ func (x *GroupRecord) GetLastTaint() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GroupRecord) GetLastSlot() uint64 {
+	if x != nil {
+		return x.LastSlot
+	}
+	return 0
+}
+
 // Call is a provider call. The server sends it, again if need be, until it has a definite
 // answer, a listing shows its effect, or it expires.
 type Call struct {
@@ -492,7 +501,9 @@ type Call struct {
 	Instances []*CallInstance `protobuf:"bytes,6,rep,name=instances,proto3" json:"instances,omitempty"`
 	// The provider refused it, so it is not sent again. It stays until it expires, since an
 	// earlier attempt may still land.
-	Refused       bool `protobuf:"varint,7,opt,name=refused,proto3" json:"refused,omitempty"`
+	Refused bool `protobuf:"varint,7,opt,name=refused,proto3" json:"refused,omitempty"`
+	// For a growth, the number of its first slot. The others follow. Zero if they have none yet.
+	FirstSlot     uint64 `protobuf:"varint,8,opt,name=first_slot,json=firstSlot,proto3" json:"first_slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +587,13 @@ func (x *Call) GetRefused() bool {
 	return false
 }
 
+func (x *Call) GetFirstSlot() uint64 {
+	if x != nil {
+		return x.FirstSlot
+	}
+	return 0
+}
+
 // CallInstance is an instance to delete.
 type CallInstance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -641,7 +659,9 @@ type Arrival struct {
 	// It came from a growth in this ledger, so it is deleted if it never registers.
 	Bought bool `protobuf:"varint,3,opt,name=bought,proto3" json:"bought,omitempty"`
 	// It failed or is overdue, and the group has been backed off for it.
-	Failed        bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The number of the slot that it filled.
+	Slot          uint64 `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +724,13 @@ func (x *Arrival) GetFailed() bool {
 	return false
 }
 
+func (x *Arrival) GetSlot() uint64 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
 // Slots are places in a target that no instance fills.
 type Slots struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -714,7 +741,9 @@ type Slots struct {
 	// They came from a growth in this ledger.
 	Bought bool `protobuf:"varint,3,opt,name=bought,proto3" json:"bought,omitempty"`
 	// They failed or are overdue, and the group has been backed off for them.
-	Failed        bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The number of the first. The others follow.
+	FirstSlot     uint64 `protobuf:"varint,5,opt,name=first_slot,json=firstSlot,proto3" json:"first_slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -775,6 +804,13 @@ func (x *Slots) GetFailed() bool {
 		return x.Failed
 	}
 	return false
+}
+
+func (x *Slots) GetFirstSlot() uint64 {
+	if x != nil {
+		return x.FirstSlot
+	}
+	return 0
 }
 
 // Backoff bars a group from growing.
@@ -1039,7 +1075,7 @@ type Removal struct {
 	ProviderId string `protobuf:"bytes,5,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	// How far it has come.
 	Phase RemovalPhase `protobuf:"varint,6,opt,name=phase,proto3,enum=plimsoll.decision.v1.RemovalPhase" json:"phase,omitempty"`
-	// Why it goes: empty, underutilized, unready, replaced, policy or vanished.
+	// Why it goes, such as empty, underutilized, unready, replaced, policy or vanished.
 	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	// When the removal was decided.
 	Started *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=started,proto3" json:"started,omitempty"`
@@ -1546,7 +1582,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\vreplacement\x18\v \x01(\v2!.plimsoll.decision.v1.ReplacementR\vreplacement\x12\x1e\n" +
 	"\n" +
 	"priorities\x18\f \x01(\tR\n" +
-	"priorities\"\xdc\x06\n" +
+	"priorities\"\xf9\x06\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -1566,7 +1602,8 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"lastDelete\x12=\n" +
 	"\flast_failure\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x129\n" +
 	"\n" +
-	"last_taint\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tlastTaint\"\x83\x02\n" +
+	"last_taint\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tlastTaint\x12\x1b\n" +
+	"\tlast_slot\x18\x11 \x01(\x04R\blastSlot\"\xa2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\tnot_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x122\n" +
@@ -1574,21 +1611,26 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x04from\x18\x04 \x01(\x05R\x04from\x12\x0e\n" +
 	"\x02to\x18\x05 \x01(\x05R\x02to\x12@\n" +
 	"\tinstances\x18\x06 \x03(\v2\".plimsoll.decision.v1.CallInstanceR\tinstances\x12\x18\n" +
-	"\arefused\x18\a \x01(\bR\arefused\"C\n" +
+	"\arefused\x18\a \x01(\bR\arefused\x12\x1d\n" +
+	"\n" +
+	"first_slot\x18\b \x01(\x04R\tfirstSlot\"C\n" +
 	"\fCallInstance\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vprovider_id\x18\x02 \x01(\tR\n" +
-	"providerId\"\x87\x01\n" +
+	"providerId\"\x9b\x01\n" +
 	"\aArrival\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\x06R\binstance\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06bought\x18\x03 \x01(\bR\x06bought\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\bR\x06failed\"\x7f\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\x12\x12\n" +
+	"\x04slot\x18\x05 \x01(\x04R\x04slot\"\x9e\x01\n" +
 	"\x05Slots\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
 	"\x06bought\x18\x03 \x01(\bR\x06bought\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\bR\x06failed\"\xd0\x01\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\x12\x1d\n" +
+	"\n" +
+	"first_slot\x18\x05 \x01(\x04R\tfirstSlot\"\xd0\x01\n" +
 	"\aBackoff\x120\n" +
 	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x121\n" +
 	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\x122\n" +

@@ -417,7 +417,7 @@ type ScaleDown struct {
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// Its group.
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
-	// empty, underutilized, unready, replaced or policy.
+	// Why it goes, such as empty, underutilized, unready, replaced or policy.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// How many pods it displaces.
 	Evictions int32 `protobuf:"varint,4,opt,name=evictions,proto3" json:"evictions,omitempty"`
@@ -574,7 +574,10 @@ type Placement struct {
 	// already on the way.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	// The group, when the node is a new one.
-	NewInGroup    string `protobuf:"bytes,3,opt,name=new_in_group,json=newInGroup,proto3" json:"new_in_group,omitempty"`
+	NewInGroup string `protobuf:"bytes,3,opt,name=new_in_group,json=newInGroup,proto3" json:"new_in_group,omitempty"`
+	// For a node that has not registered, its slot: GROUP#N. Unlike its name above, a slot stays the
+	// same from the round that asks for the machine until the machine registers or is given up.
+	Slot          string `protobuf:"bytes,4,opt,name=slot,proto3" json:"slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -630,6 +633,13 @@ func (x *Placement) GetNewInGroup() string {
 	return ""
 }
 
+func (x *Placement) GetSlot() string {
+	if x != nil {
+		return x.Slot
+	}
+	return ""
+}
+
 // UnhelpedPod is a pending pod that gets no node.
 type UnhelpedPod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -641,7 +651,9 @@ type UnhelpedPod struct {
 	// that are on the way have filled.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The reason in words.
-	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// For CLUSTER_LIMIT, the limits that the detail names, by flag name, such as cores-total.
+	Limits        []string `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -697,6 +709,13 @@ func (x *UnhelpedPod) GetDetail() string {
 	return ""
 }
 
+func (x *UnhelpedPod) GetLimits() []string {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 // KeptNode is a node that stays.
 type KeptNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -705,7 +724,9 @@ type KeptNode struct {
 	// Such as NOT_UNDERUTILIZED, BLOCKED_BY_POD, BLOCKED_BY_BUDGET or AWAITING_REPLACEMENT.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The reason in words, naming the pod or budget responsible.
-	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// For CLUSTER_MINIMUM, the limits that the detail names, by flag name, such as cores-total.
+	Limits        []string `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +780,13 @@ func (x *KeptNode) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *KeptNode) GetLimits() []string {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
 }
 
 // Stats measure a decision.
@@ -1578,20 +1606,23 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"NodeChange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"S\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"g\n" +
 	"\tPlacement\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12 \n" +
 	"\fnew_in_group\x18\x03 \x01(\tR\n" +
-	"newInGroup\"O\n" +
+	"newInGroup\x12\x12\n" +
+	"\x04slot\x18\x04 \x01(\tR\x04slot\"g\n" +
 	"\vUnhelpedPod\x12\x10\n" +
 	"\x03pod\x18\x01 \x01(\tR\x03pod\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"N\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x16\n" +
+	"\x06limits\x18\x04 \x03(\tR\x06limits\"f\n" +
 	"\bKeptNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"X\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x16\n" +
+	"\x06limits\x18\x04 \x03(\tR\x06limits\"X\n" +
 	"\x05Stats\x12%\n" +
 	"\x0edecide_seconds\x18\x01 \x01(\x01R\rdecideSeconds\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12\x12\n" +

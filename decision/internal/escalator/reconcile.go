@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/disruption"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 )
 
 // scan is how often Escalator looks at a group. Its files' removal rates are for that period,
@@ -18,16 +18,18 @@ const scan = time.Minute
 // Active reports whether any group follows the policy.
 func (p *Policy) Active() bool { return len(p.groups) > 0 }
 
-// Reconcile reads each group, and taints, untaints and orders nodes by the reading. homeless are the
-// pods for which the model has no room. It reports whether any node's taints have changed.
-func (p *Policy) Reconcile(m *clusterstate.Model, pending, homeless []*index.Pod) (changed bool) {
-	for i, demand := range p.pendingDemand(m, pending) {
+// Reconcile measures each group, and taints, untaints and orders nodes by its utilisation. admitted
+// are the pods that want room, and unplaced those for which the model has none. It reports whether
+// any node's taints have changed.
+func (p *Policy) Reconcile(m *clusterstate.Model, admitted, unplaced []*index.Pod) (changed bool) {
+	for i, pending := range p.pendingDemand(m, admitted) {
 		g := p.groups[i]
 		if g.active() {
 			g.taintUnhealthy()
 		}
-		if g.measure(demand); g.active() && !g.paused {
-			g.reconcile(m, slices.ContainsFunc(homeless, func(pod *index.Pod) bool { return g.owns(pod) && m.Suits(pod, g.Group) }))
+		g.measure(pending)
+		if g.active() && !g.paused {
+			g.reconcile(m, slices.ContainsFunc(unplaced, func(pod *index.Pod) bool { return g.owns(pod) && m.Suits(pod, g.Group) }))
 		}
 		changed = changed || slices.ContainsFunc(g.members, func(m *member) bool { return m.standing != m.was })
 	}
@@ -37,7 +39,7 @@ func (p *Policy) Reconcile(m *clusterstate.Model, pending, homeless []*index.Pod
 func (g *group) active() bool { return g.Unavailable == "" && g.state.Halted == "" }
 
 // locked reports whether the cool-down after a purchase is running.
-func (g *group) locked() bool { return g.state.Within(g.coolDown, g.Record.GetLastAdd()) }
+func (g *group) locked() bool { return g.state.Within(g.coolDown, g.LastAdd()) }
 
 func (g *group) reconcile(m *clusterstate.Model, starving bool) {
 	present := g.count(untainted)
@@ -73,7 +75,11 @@ func (m *member) created() time.Time { return time.Unix(m.Node.Node.GetCreatedUn
 
 // past reports whether more than the length has gone by since a time.
 func (g *group) past(since time.Time, length time.Duration) bool {
-	return g.state.Reached(since.Add(length).Add(time.Nanosecond))
+	return g.state.Reached(justAfter(since, length))
+}
+
+func justAfter(since time.Time, length time.Duration) time.Time {
+	return since.Add(length).Add(time.Nanosecond)
 }
 
 func (g *group) rate() int {
@@ -110,7 +116,7 @@ func (g *group) grow(nodes int) {
 // shrink taints the oldest nodes. It stops before the whole demand, over the working nodes that
 // are left, would pass the scale-up threshold, since the group would then grow again.
 func (g *group) shrink(model *clusterstate.Model, nodes int) {
-	if nodes == 0 || !g.state.Settings.ScaleDownEnabled || g.state.Within(scan, g.Record.GetLastTaint()) {
+	if nodes == 0 || !g.state.Settings.ScaleDownEnabled || g.state.Within(scan, g.LastTaint()) {
 		return
 	}
 	var left amounts
@@ -120,7 +126,7 @@ func (g *group) shrink(model *clusterstate.Model, nodes int) {
 		}
 	}
 	for _, m := range g.members {
-		if m.standing != untainted || m.State == clusterstate.Starting || model.Awaited[m.Rank] != nil || disruption.OptOut(m.Node) != "" {
+		if m.standing != untainted || m.State == clusterstate.Starting || model.Awaited[m.Rank] != nil || drainrules.OptOut(m.Node.Node) != "" {
 			continue
 		}
 		if m.State == clusterstate.Ready {
@@ -128,17 +134,18 @@ func (g *group) shrink(model *clusterstate.Model, nodes int) {
 				left[i] -= min(amount, left[i])
 			}
 		}
-		if nodes--; nodes < 0 || compare(g.whole, left, g.scaleUp) > 0 {
+		nodes--
+		if nodes < 0 || compare(g.whole, left, g.scaleUp) > 0 {
 			return
 		}
 		g.set(m, tainted)
 	}
 }
 
-// UntaintForPending untaints the nodes that would give a homeless pod a place, so that none is bought for
-// it, and reports whether there were any.
-func (p *Policy) UntaintForPending(homeless []*index.Pod) (changed bool) {
-	if len(homeless) == 0 {
+// UntaintForPending untaints the nodes that would give an unplaced pod a place, so that none is
+// bought for it, and reports whether there were any.
+func (p *Policy) UntaintForPending(unplaced []*index.Pod) (changed bool) {
+	if len(unplaced) == 0 {
 		return false
 	}
 	type reserved struct {
@@ -148,7 +155,8 @@ func (p *Policy) UntaintForPending(homeless []*index.Pod) (changed bool) {
 	var reserve []reserved
 	room := map[*group]int{}
 	for _, g := range p.groups {
-		if room[g] = g.Max - g.count(untainted); g.active() && !g.paused && room[g] > 0 {
+		room[g] = g.Max - g.count(untainted)
+		if g.active() && !g.paused && room[g] > 0 {
 			for _, m := range g.reserve() {
 				reserve = append(reserve, reserved{m, g})
 				g.set(m, untainted)
@@ -164,10 +172,11 @@ func (p *Policy) UntaintForPending(homeless []*index.Pod) (changed bool) {
 		nodes[i] = trial.Nodes[r.Rank]
 	}
 	finder, hopeless := trial.Finder(nodes), map[*fit.Needs]bool{}
-	for _, pod := range homeless {
+	for _, pod := range unplaced {
 		if needs := trial.Needs(pod); !hopeless[needs] {
 			node, at := finder.Find(needs, 0)
-			if hopeless[needs] = node == nil; node != nil {
+			hopeless[needs] = node == nil
+			if node != nil {
 				trial.AddPod(needs, node)
 				used[at] = true
 			}
@@ -199,7 +208,8 @@ func (g *group) checkHealth() {
 	}
 	newest := (len(judged)*g.newestPercent + 99) / 100
 	bad := len(slices.DeleteFunc(judged[len(judged)-newest:], func(m *member) bool { return !m.unhealthy }))
-	if g.paused = bad > 0 && bad*100/newest > g.maxUnhealthyPercent; g.paused {
+	g.paused = bad > 0 && bad*100/newest > g.maxUnhealthyPercent
+	if g.paused {
 		g.Unhealthy = fmt.Sprintf("%d of its %d newest nodes are unhealthy, and max_unhealthy_nodes_percent is %d", bad, newest, g.maxUnhealthyPercent)
 		g.state.Warn("group %s is paused: %s", g.Name, g.Unhealthy)
 	}
@@ -209,6 +219,25 @@ func (g *group) taintUnhealthy() {
 	for _, m := range g.members {
 		if m.unhealthy && m.standing == untainted && g.state.Settings.ScaleDownEnabled {
 			g.set(m, tainted)
+		}
+	}
+}
+
+// SetTimers asks for a round when any of the policy's waits ends. It comes after the round's growth
+// and taints have been recorded.
+func (p *Policy) SetTimers() {
+	for _, g := range p.groups {
+		p.state.WakeAt(g.LastAdd().Add(g.coolDown), g.LastTaint().Add(scan))
+		for _, m := range g.members {
+			if g.unhealthyAfter > 0 {
+				p.state.WakeAt(m.created().Add(g.unhealthyAfter))
+			}
+			if g.maxAge > 0 {
+				p.state.WakeAt(justAfter(m.created(), g.maxAge))
+			}
+			if since, known := m.taintedSince(); known {
+				p.state.WakeAt(justAfter(since, g.soft), justAfter(since, g.hard))
+			}
 		}
 	}
 }

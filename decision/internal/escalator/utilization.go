@@ -98,7 +98,8 @@ func (g *group) measure(pending amounts) {
 	}
 	for _, m := range g.members {
 		running := g.running(m)
-		if r.whole.add(running); m.standing == untainted || !g.excludeTaintedPods {
+		r.whole.add(running)
+		if m.standing == untainted || !g.excludeTaintedPods {
 			r.requested.add(running)
 		}
 		if m.standing == untainted || m.standing == tainted && g.includeTainted {
@@ -157,9 +158,12 @@ func (o *options) selectedBy(c *pb.Constraints) bool {
 
 // pendingDemand sums the pending pods by group. A pod that chooses several counts once, for the
 // first of them that can run it, and one that none can run buys no slack.
-func (p *Policy) pendingDemand(m *clusterstate.Model, pending []*index.Pod) []amounts {
+func (p *Policy) pendingDemand(m *clusterstate.Model, admitted []*index.Pod) []amounts {
 	sums := make([]amounts, len(p.groups))
-	for _, pod := range pending {
+	for _, pod := range admitted {
+		if pod.Bound() {
+			continue // It counts on the node that it is leaving.
+		}
 		if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.owns(pod) && m.Suits(pod, g.Group) }); at >= 0 {
 			sums[at].add(amountsOf(pod.Spec().GetRequests()))
 		}

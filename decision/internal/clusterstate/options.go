@@ -1,0 +1,56 @@
+package clusterstate
+
+import (
+	"cmp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
+)
+
+// Options are the settings that can differ by group.
+type Options struct {
+	DryRun                    bool
+	Threshold, GPUThreshold   float64
+	UnneededTime, UnreadyTime time.Duration
+	ProvisionTime             time.Duration
+	IgnoreDaemonSets          bool
+}
+
+func optionsFor(config settings.Settings, listing *providerv1.Group) Options {
+	own, provided := config.NodeGroups[listing.GetName()], cmp.Or(listing.GetOptions(), new(providerv1.GroupOptions))
+	return Options{
+		DryRun:           config.DryRun || first(false, own.DryRun),
+		Threshold:        first(config.ScaleDownUtilizationThreshold, own.ScaleDownUtilizationThreshold, provided.ScaleDownUtilizationThreshold),
+		GPUThreshold:     first(config.ScaleDownGPUUtilizationThreshold, own.ScaleDownGPUUtilizationThreshold, provided.ScaleDownGpuUtilizationThreshold),
+		UnneededTime:     first(config.ScaleDownUnneededTime, own.ScaleDownUnneededTime, duration(provided.GetScaleDownUnneededTime())),
+		UnreadyTime:      first(config.ScaleDownUnreadyTime, own.ScaleDownUnreadyTime, duration(provided.GetScaleDownUnreadyTime())),
+		ProvisionTime:    first(config.MaxNodeProvisionTime, own.MaxNodeProvisionTime, duration(provided.GetMaxNodeProvisionTime())),
+		IgnoreDaemonSets: first(config.IgnoreDaemonSetsUtilization, own.IgnoreDaemonSetsUtilization, provided.IgnoreDaemonsetsUtilization),
+	}
+}
+
+// first returns the first override that is set, or else the fallback.
+func first[T any](fallback T, overrides ...*T) T {
+	if override := cmp.Or(overrides...); override != nil {
+		return *override
+	}
+	return fallback
+}
+
+func duration(d *durationpb.Duration) *time.Duration {
+	if d == nil {
+		return nil
+	}
+	return new(d.AsDuration())
+}
+
+// OptionsOf returns the options of the node's group or, if it has none, the cluster's.
+func (s *State) OptionsOf(node *Node) Options {
+	if node.Group == nil {
+		return optionsFor(s.Settings, nil)
+	}
+	return node.Group.Options
+}

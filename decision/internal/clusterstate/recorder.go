@@ -1,0 +1,145 @@
+package clusterstate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Recorder writes a round's decisions into the next ledger, and the State shows each at once. Only
+// the round holds one. Nothing may be recorded for a group in dry run but its unneeded clocks.
+type Recorder struct{ s *State }
+
+// Growth is so many more nodes of a group that can be called.
+type Growth struct {
+	Group *Group
+	Nodes int
+}
+
+// Grow adds to the growths that Close will order.
+func (r *Recorder) Grow(growths []Growth) {
+	for _, growth := range growths {
+		growth.Group.buying += growth.Nodes
+		growth.Group.record.LastAdd = r.s.stamp()
+	}
+}
+
+// Removal is a node to take away.
+type Removal struct {
+	Node   *Node
+	Reason reasons.Removal
+	// Empty is set when it has no pod to evict.
+	Empty bool
+}
+
+// Remove starts removals.
+func (r *Recorder) Remove(removals []Removal) {
+	for _, removal := range removals {
+		node, g, traits := removal.Node, r.s.Owner(removal.Node), removal.Reason.Traits()
+		node.State = Removing
+		node.removal = &pb.Removal{
+			Node: node.Name, NodeUid: node.Node.GetUid(), ProviderId: node.Node.GetProviderId(),
+			Group: g.Name, Instance: node.Instance.GetName(), Reason: string(removal.Reason), Started: r.s.stamp(),
+			Phase: pb.RemovalPhase_REMOVAL_PHASE_DRAINING, Empty: removal.Empty, Forced: traits.Forced && !removal.Empty,
+		}
+		if traits.MachineGone {
+			node.removal.Phase = pb.RemovalPhase_REMOVAL_PHASE_GONE
+		} else {
+			g.leaving++
+		}
+		r.s.ledger.Removals = append(r.s.ledger.Removals, node.removal)
+	}
+}
+
+// CancelDrain undoes the removal of a node that is still draining.
+func (r *Recorder) CancelDrain(node *Node) {
+	s := r.s
+	s.ledger.Removals = slices.DeleteFunc(s.ledger.Removals, func(other *pb.Removal) bool { return other == node.removal })
+	s.failRemoval(node.removal, node.Group, "it is needed again")
+	node.removal = nil
+	if live(node.Instance) {
+		node.Group.leaving--
+	}
+	s.assess(node)
+}
+
+// Unneeded is the clock of a node that could go.
+type Unneeded struct {
+	Node  *Node
+	Since time.Time
+	// Unready is set for the clock of an unready node, which runs for another length of time.
+	Unready bool
+}
+
+// SetUnneeded replaces the unneeded clocks.
+func (r *Recorder) SetUnneeded(clocks []Unneeded) {
+	var entries []*pb.Unneeded
+	for _, clock := range clocks {
+		entries = append(entries, &pb.Unneeded{
+			Node: clock.Node.Name, Since: timestamppb.New(clock.Since), Unready: clock.Unready, DryRun: clock.Node.Group.DryRun,
+		})
+	}
+	slices.SortFunc(entries, func(a, b *pb.Unneeded) int { return cmp.Compare(a.GetNode(), b.GetNode()) })
+	r.s.ledger.Unneeded = entries
+}
+
+// TaintChange gives a node the utilisation policy's taint with an effect or, with none, takes it away.
+type TaintChange struct {
+	Node   *Node
+	Effect string
+	// StartsScan is set when the change counts as the group's tainting for this scan.
+	StartsScan bool
+}
+
+// ChangeTaints asks the agent for the changes.
+func (r *Recorder) ChangeTaints(changes []TaintChange) {
+	s := r.s
+	for _, change := range changes {
+		node := change.Node
+		entry := &pb.TaintChange{
+			Node: node.Name, NodeUid: node.Node.GetUid(), Add: change.Effect != "", Effect: change.Effect, Time: s.stamp(),
+		}
+		node.apply(entry)
+		others := slices.DeleteFunc(s.ledger.TaintChanges, func(other *pb.TaintChange) bool { return other.GetNode() == node.Name })
+		s.ledger.TaintChanges = append(others, entry)
+		if change.StartsScan {
+			node.Group.record.LastTaint = s.stamp()
+		}
+	}
+}
+
+// SetPurchases replaces the purchases.
+func (r *Recorder) SetPurchases(purchases []*pb.Purchase) { r.s.ledger.Purchases = purchases }
+
+// SetReplacement replaces the replacement, with nil for none.
+func (r *Recorder) SetReplacement(replacement *pb.Replacement) { r.s.ledger.Replacement = replacement }
+
+// SetPriorities replaces the priority expander's last good text.
+func (r *Recorder) SetPriorities(text string) { r.s.ledger.Priorities = text }
+
+// Close orders the round's provider calls, one a group at most, and returns the next ledger.
+func (r *Recorder) Close() (*pb.Ledger, Notes) {
+	s := r.s
+	for _, g := range s.Groups {
+		if g.CanCall() {
+			s.orderCall(g)
+		}
+		g.record.Expected = nil
+		if !g.Learned() && g.Upcoming+g.LongUnregistered+g.buying > 0 {
+			g.record.Expected = g.Template
+		}
+		s.wakeForRecord(g)
+	}
+	s.ledger.DrainRules = nil
+	if len(s.ledger.GetRemovals()) > 0 {
+		s.ledger.DrainRules = s.DrainRules()
+	}
+	// Its templates share messages with the index and the listings, which the caller must not get.
+	return proto.CloneOf(s.ledger), s.notes
+}

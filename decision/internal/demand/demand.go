@@ -1,0 +1,108 @@
+// Package demand says what wants room in a round. Sources make requests, gates hold some of them
+// back, and the packer in package scaleup places the rest.
+package demand
+
+import (
+	"slices"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Request asks for room for pods or, with none, for nodes of a group.
+type Request struct {
+	// Name stands for it in a sentence about one of its pods, such as "its gang spark-1".
+	Name string
+	// Pods may be pending, bound to a node that is going, or virtual.
+	Pods []*index.Pod
+	// From is the node that the pods must leave, if there is one.
+	From *clusterstate.Node
+	// Atomic requests get room for all their pods, or for none.
+	Atomic bool
+	// Queued requests take their queue's headroom while they are admitted.
+	Queued bool
+	// AtOnce forbids buying in waves.
+	AtOnce bool
+
+	// Nodes of the Group are bought whether or not pods need them, and pods are offered their room.
+	// Of several requests for one group, the largest counts.
+	Group *clusterstate.Group
+	Nodes int
+
+	// Held says why it is not packed. Once it is Final, no gate changes that in this round.
+	Held  reasons.Why
+	Final bool
+}
+
+// Oldest returns the oldest of its pods.
+func (r *Request) Oldest() *index.Pod { return slices.MinFunc(r.Pods, index.OldestFirst) }
+
+// A Source returns requests, those that should come first at the front.
+type Source func(*clusterstate.State) []*Request
+
+// A Gate sets or clears Held on those of the requests that concern it and are not Final. It is
+// called again whenever others have become Final.
+type Gate func([]*Request)
+
+// Gather returns the sources' requests, in order.
+func Gather(s *clusterstate.State, sources ...Source) (requests []*Request) {
+	for _, source := range sources {
+		requests = append(requests, source(s)...)
+	}
+	return requests
+}
+
+// List is a round's requests, with the gates that they must pass.
+type List struct {
+	Requests []*Request
+	Gates    []Gate
+}
+
+// Admit passes the requests through the gates, and reports whether any that was held back is now not.
+func (l *List) Admit() (more bool) {
+	var held []*Request
+	for _, r := range l.Requests {
+		if r.Held.Given() {
+			held = append(held, r)
+		}
+	}
+	for _, gate := range l.Gates {
+		gate(l.Requests)
+	}
+	return slices.ContainsFunc(held, func(r *Request) bool { return !r.Held.Given() })
+}
+
+// Stay drops the requests of pods that need not leave the node after all.
+func (l *List) Stay(node *clusterstate.Node) {
+	l.Requests = slices.DeleteFunc(l.Requests, func(r *Request) bool { return r.From == node })
+}
+
+// Admitted returns the pods of the requests that are not held back.
+func Admitted(requests []*Request) (pods []*index.Pod) {
+	for _, r := range requests {
+		if !r.Held.Given() {
+			pods = append(pods, r.Pods...)
+		}
+	}
+	return pods
+}
+
+// Unhelped lists for the plan the pods that are held back.
+func (l *List) Unhelped() (unhelped []*pb.UnhelpedPod) {
+	for _, r := range l.Requests {
+		if r.Held.Given() {
+			unhelped = AppendUnhelped(unhelped, slices.SortedFunc(slices.Values(r.Pods), index.OldestFirst), r.Held)
+		}
+	}
+	return unhelped
+}
+
+// AppendUnhelped adds pods that get no node to a list for the plan.
+func AppendUnhelped(list []*pb.UnhelpedPod, pods []*index.Pod, why reasons.Why) []*pb.UnhelpedPod {
+	for _, pod := range pods {
+		list = append(list, &pb.UnhelpedPod{Pod: pod.Key().String(), Reason: string(why.Code), Detail: why.Detail, Limits: why.Limits})
+	}
+	return list
+}

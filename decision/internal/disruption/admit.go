@@ -1,0 +1,246 @@
+package disruption
+
+import (
+	"fmt"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Planner admits one set of proposals, on a model that already holds the round's demand.
+type Planner struct {
+	state  *clusterstate.State
+	model  *clusterstate.Model
+	totals *limits.Totals
+	sets   *balance.Sets
+
+	rules *pb.DrainRules
+	pdbs  *pdbs
+	// judged is by node rank.
+	judged []judgement
+	// spare is, by group ID, how many more nodes the group can lose.
+	spare []int
+	// plimsollNodes counts the staying nodes that can run the agent.
+	plimsollNodes int
+	// removals and drains are in flight, with those admitted so far.
+	removals, drains int
+	outcome          Outcome
+}
+
+// judgement is what has become of a node's proposal.
+type judgement struct {
+	proposed reasons.Removal
+	kept     reasons.Why
+	// clock is set if it is unneeded.
+	clock *clusterstate.Unneeded
+	// removed is set once it goes, and noRoom if the search for room kept it.
+	removed, noRoom bool
+}
+
+// Outcome is what the admitted proposals add to the plan and to the ledger.
+type Outcome struct {
+	ScaleDowns []*pb.ScaleDown
+	Moves      []*pb.Placement
+	Removals   []clusterstate.Removal
+	// Unneeded are the clocks of the nodes that could go, and stay for now.
+	Unneeded []clusterstate.Unneeded
+}
+
+// candidate is a proposed node with its pods.
+type candidate struct {
+	*clusterstate.Node
+	reason reasons.Removal
+	reasons.Traits
+	// evicted are all the pods to evict, and moving those of them that need a new home, in order.
+	evicted, moving []*index.Pod
+	// homes are where the moving pods go.
+	homes       []*fit.Node
+	utilization float64
+}
+
+// New goes on from where a packing left the cluster.
+func New(s *clusterstate.State, packed *scaleup.Packer) *Planner {
+	p := &Planner{
+		state: s, model: packed.Model, totals: packed.Totals, sets: packed.Sets,
+		rules: s.DrainRules(), pdbs: newPDBs(s), judged: make([]judgement, len(s.Nodes)),
+	}
+	p.removals, p.drains = s.InFlight()
+	for _, g := range s.Groups {
+		p.spare = append(p.spare, g.Size()-int(g.Listing.GetMinSize()))
+	}
+	for _, node := range s.Nodes {
+		p.plimsollNodes += readyToRunPlimsoll(node)
+	}
+	return p
+}
+
+// Admit decides which of the proposed nodes go now. Every removal passes through it.
+func (p *Planner) Admit(proposals []Proposal) Outcome {
+	for _, proposal := range proposals {
+		p.judged[proposal.Node.Rank].proposed = proposal.Reason
+	}
+	var needRoom []Proposal
+	for _, proposal := range proposals {
+		switch traits := proposal.Reason.Traits(); {
+		case proposal.Keep.Given():
+			p.hold(proposal)
+		case !traits.Voluntary:
+			p.admitInvoluntary(proposal)
+		case !traits.NeedsRoom:
+			p.admitWithoutRoom(proposal)
+		default:
+			needRoom = append(needRoom, proposal)
+		}
+	}
+	p.admitWithRoom(needRoom)
+	for rank, node := range p.state.Nodes {
+		if j := &p.judged[rank]; j.clock != nil && (!j.removed || node.Group.DryRun) {
+			p.outcome.Unneeded = append(p.outcome.Unneeded, *j.clock)
+		}
+	}
+	return p.outcome
+}
+
+// hold keeps a node for its method's reason, unless there is a plainer one.
+func (p *Planner) hold(proposal Proposal) {
+	why := p.unremovableReason(proposal.Node)
+	if !why.Given() || proposal.Reserved {
+		why = proposal.Keep
+	}
+	p.keep(proposal.Node, why)
+}
+
+// admitInvoluntary lets go a node that would go anyway. Nothing holds it back but a dry run.
+func (p *Planner) admitInvoluntary(proposal Proposal) {
+	node, g := proposal.Node, p.state.Owner(proposal.Node)
+	switch {
+	case g == nil || node.RemovalReason() != "":
+		p.keep(node, p.unremovableReason(node))
+	case !proposal.Reason.Traits().MachineGone:
+		c, _ := p.inspect(node, proposal.Reason)
+		p.remove(c)
+	case !g.DryRun:
+		// It lowers no target, so it is no scale-down.
+		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: node, Reason: proposal.Reason})
+	}
+}
+
+// admitWithoutRoom lets a node go at once, whether or not its pods fit elsewhere.
+func (p *Planner) admitWithoutRoom(proposal Proposal) {
+	c, why := p.checkEligible(proposal)
+	if !why.Given() {
+		why = p.justFailed(c.Group)
+	}
+	if !why.Given() {
+		why = p.noPlaceInFlight(c)
+	}
+	if why.Given() {
+		p.keep(proposal.Node, why)
+		return
+	}
+	p.countInFlight(c)
+	p.countGone(c.Node, 1)
+	p.rehome(c)
+	p.remove(c)
+}
+
+// admitWithRoom finds the unneeded nodes: a set whose pods all fit on the rest at once. Those whose
+// clocks have run out then go, as far as the PDBs and the parallelism allow.
+func (p *Planner) admitWithRoom(proposals []Proposal) {
+	p.holdProtectedRoom()
+	var candidates []*candidate
+	for _, proposal := range proposals {
+		c, why := p.checkEligible(proposal)
+		if !why.Given() && !p.inLine(c) {
+			why = p.pdbs.refusal(c.evicted)
+		}
+		if why.Given() {
+			p.keep(proposal.Node, why)
+			continue
+		}
+		c.utilization, _, _ = utilization(p.state, c.Node)
+		candidates = append(candidates, c)
+	}
+	p.prefer(candidates)
+	search := p.newSearch(candidates)
+	unneeded := search.run(candidates)
+	if due := p.due(unneeded); len(due) < len(unneeded) {
+		// A pod may have counted on the departure of one that now stays.
+		search.takeBack(unneeded)
+		unneeded = search.run(due)
+	}
+	for _, c := range unneeded {
+		p.remove(c)
+	}
+}
+
+// inLine reports whether a node only waits for its turn. PDBs dip during a drain, and that must not
+// reset the clock of the next node.
+func (p *Planner) inLine(c *candidate) bool {
+	return c.RoomBought || c.Unneeded != nil && (p.removals > 0 || p.state.Within(c.Group.UnneededTime, c.Group.LastDelete()))
+}
+
+// noPlaceInFlight says why the parallelism or the PDBs allow no more such removals now.
+func (p *Planner) noPlaceInFlight(c *candidate) reasons.Why {
+	switch config := p.state.Settings; {
+	case p.removals >= config.MaxScaleDownParallelism:
+		detail := fmt.Sprintf("--max-scale-down-parallelism allows %d removals at once", config.MaxScaleDownParallelism)
+		return reasons.Because(reasons.ParallelismLimit, detail)
+	case len(c.evicted) > 0 && p.drains >= config.MaxDrainParallelism:
+		detail := fmt.Sprintf("--max-drain-parallelism allows %d drains at once", config.MaxDrainParallelism)
+		return reasons.Because(reasons.ParallelismLimit, detail)
+	}
+	return p.pdbs.refusal(c.evicted)
+}
+
+func (p *Planner) countInFlight(c *candidate) {
+	p.pdbs.spend(c.evicted, 1)
+	p.removals, p.drains = p.removals+1, p.drains+min(len(c.evicted), 1)
+}
+
+func (p *Planner) keep(node *clusterstate.Node, why reasons.Why) { p.judged[node.Rank].kept = why }
+
+// remove reports a removal and, outside a dry run, has it recorded.
+func (p *Planner) remove(c *candidate) {
+	g, empty, reason := p.state.Owner(c.Node), len(c.evicted) == 0, c.reason
+	if empty && reason == reasons.Underutilized {
+		reason = reasons.Empty
+	}
+	p.judged[c.Rank].removed = true
+	p.outcome.Moves = append(p.outcome.Moves, c.moves()...)
+	p.outcome.ScaleDowns = append(p.outcome.ScaleDowns, &pb.ScaleDown{
+		Node: c.Name, Group: g.Name, Reason: string(reason), Evictions: int32(len(c.evicted)), PricePerHour: g.Price(1), DryRun: g.DryRun,
+	})
+	if !g.DryRun {
+		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: c.Node, Reason: reason, Empty: empty})
+	}
+}
+
+func (c *candidate) moves() []*pb.Placement {
+	moves := make([]*pb.Placement, len(c.homes))
+	for i, home := range c.homes {
+		moves[i] = &pb.Placement{Pod: c.moving[i].Key().String()}
+		if home != nil {
+			moves[i].Node = home.Name
+		}
+	}
+	return moves
+}
+
+// Kept lists for the plan every node that does not go.
+func (p *Planner) Kept() (list []*pb.KeptNode) {
+	slab := make([]pb.KeptNode, len(p.judged))
+	for rank, node := range p.state.Nodes {
+		if j, kept := &p.judged[rank], &slab[rank]; !j.removed {
+			kept.Node, kept.Reason, kept.Detail, kept.Limits = node.Name, string(j.kept.Code), j.kept.Detail, j.kept.Limits
+			list = append(list, kept)
+		}
+	}
+	return list
+}

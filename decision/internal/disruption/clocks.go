@@ -1,0 +1,86 @@
+package disruption
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+)
+
+// due runs the unneeded nodes' clocks, and returns those that may go now, all together.
+func (p *Planner) due(unneeded []*candidate) (due []*candidate) {
+	type key struct {
+		group    *clusterstate.Group
+		afterAdd bool
+	}
+	cooldowns := map[key]reasons.Why{}
+	for _, c := range unneeded {
+		why := p.runClock(c)
+		if !why.Given() {
+			k := key{c.Group, !c.RoomBought}
+			if _, known := cooldowns[k]; !known {
+				cooldowns[k] = Cooldown(p.state, k.group, k.afterAdd)
+			}
+			why = cooldowns[k]
+		}
+		if !why.Given() {
+			why = p.noPlaceInFlight(c)
+		}
+		if why.Given() {
+			p.keep(c.Node, why)
+			continue
+		}
+		p.countInFlight(c)
+		due = append(due, c)
+	}
+	return due
+}
+
+// runClock starts the node's clock or lets it go on, and says if it has yet to run out.
+func (p *Planner) runClock(c *candidate) reasons.Why {
+	unready, wait, code := c.State == clusterstate.Unready, c.Group.UnneededTime, reasons.NotUnneededLongEnough
+	if unready {
+		wait, code = c.Group.UnreadyTime, reasons.NotUnreadyLongEnough
+	}
+	clock := c.Unneeded
+	if clock == nil || clock.Since.IsZero() || clock.Unready != unready {
+		clock = &clusterstate.Unneeded{Node: c.Node, Since: p.state.Now, Unready: unready}
+	}
+	p.judged[c.Rank].clock = clock
+	if c.RoomBought || !p.state.Within(wait, clock.Since) {
+		return reasons.Why{}
+	}
+	p.state.WakeAt(clock.Since.Add(wait))
+	return reasons.Because(code, fmt.Sprintf("unneeded for %s of %s", p.state.Now.Sub(clock.Since).Round(time.Second), wait))
+}
+
+// Cooldown says which delay holds back the group's removals, if any does.
+func Cooldown(s *clusterstate.State, g *clusterstate.Group, afterAdd bool) reasons.Why {
+	config := &s.Settings
+	for _, other := range s.Groups {
+		switch subject := "group " + other.Name; {
+		case config.ScaleDownDelayTypeLocal && other != g:
+		case afterAdd && s.Within(config.ScaleDownDelayAfterAdd, other.LastAdd()):
+			return coolingDown(subject+" grew", other.LastAdd(), "add", config.ScaleDownDelayAfterAdd)
+		case s.Within(config.ScaleDownDelayAfterDelete, other.LastDelete()):
+			return coolingDown(subject+" lost a node", other.LastDelete(), "delete", config.ScaleDownDelayAfterDelete)
+		case s.Within(config.ScaleDownDelayAfterFailure, other.LastFailure()):
+			return coolingDown(subject+" failed to lose a node", other.LastFailure(), "failure", config.ScaleDownDelayAfterFailure)
+		}
+	}
+	return reasons.Why{}
+}
+
+// justFailed is the only cool-down for a removal that needs no room.
+func (p *Planner) justFailed(g *clusterstate.Group) reasons.Why {
+	if delay := p.state.Settings.ScaleDownDelayAfterFailure; p.state.Within(delay, g.LastFailure()) {
+		return coolingDown("its group failed to lose a node", g.LastFailure(), "failure", delay)
+	}
+	return reasons.Why{}
+}
+
+func coolingDown(what string, at time.Time, flag string, delay time.Duration) reasons.Why {
+	detail := fmt.Sprintf("%s at %s, and --scale-down-delay-after-%s is %s", what, at.Format(time.RFC3339), flag, delay)
+	return reasons.Because(reasons.CoolingDown, detail)
+}

@@ -1,0 +1,38 @@
+// Package disruption picks the nodes that go, and gives a reason for each that stays.
+//
+// A [Method] only proposes, and has a file of its own. [Planner.Admit] judges every proposal, by the
+// traits that its reason has in package reasons.
+package disruption
+
+import (
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+)
+
+// Proposal is a method's word on a node.
+type Proposal struct {
+	Node *clusterstate.Node
+	// Reason says why the node should go.
+	Reason reasons.Removal
+	// Keep, if given, says why it should not go yet. No later method may then remove it.
+	Keep reasons.Why
+	// Reserved reports Keep even for a node that could not be removed anyway.
+	Reserved bool
+}
+
+// A Method proposes, the most pressing node first. It changes nothing.
+type Method func(*clusterstate.State) []Proposal
+
+// Propose returns the methods' proposals in order. The first to speak of a node has it.
+func Propose(s *clusterstate.State, methods ...Method) (proposals []Proposal) {
+	claimed := make([]bool, len(s.Nodes))
+	for _, method := range methods {
+		for _, proposal := range method(s) {
+			if !claimed[proposal.Node.Rank] {
+				claimed[proposal.Node.Rank] = true
+				proposals = append(proposals, proposal)
+			}
+		}
+	}
+	return proposals
+}

@@ -1,0 +1,118 @@
+package disruption
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// checkEligible returns the node as a candidate, or says why no voluntary removal may take it.
+func (p *Planner) checkEligible(proposal Proposal) (*candidate, reasons.Why) {
+	if why := p.unremovableReason(proposal.Node); why.Given() {
+		return nil, why
+	}
+	if why := p.minimumBroken(proposal.Node); why.Given() {
+		return nil, why
+	}
+	c, blockers := p.inspect(proposal.Node, proposal.Reason)
+	if len(blockers) > 0 {
+		return nil, reasons.Because(reasons.BlockedByPod, blockers[0])
+	}
+	return c, reasons.Why{}
+}
+
+// unremovableReason says why a node may not be removed, whatever runs on it.
+func (p *Planner) unremovableReason(node *clusterstate.Node) reasons.Why {
+	switch config := &p.state.Settings; {
+	case node.RemovalReason() != "":
+		return reasons.Because(reasons.BeingRemoved, "its removal ("+string(node.RemovalReason())+") is under way")
+	case node.Group == nil:
+		return reasons.Because(reasons.NotManaged, "no node group owns it")
+	case node.State == clusterstate.Removing:
+		return reasons.Because(reasons.BeingRemoved, "something else is removing it")
+	case node.Group.Unavailable != "":
+		return reasons.Because(reasons.GroupUnavailable, node.Group.Unavailable)
+	case p.state.Halted != "":
+		return reasons.Because(reasons.ClusterUnhealthy, p.state.Halted)
+	case !config.ScaleDownEnabled:
+		return reasons.Because(reasons.ScaleDownDisabled, "--scale-down-enabled is off")
+	case drainrules.OptOut(node.Node) != "":
+		return reasons.Because(reasons.ScaleDownDisabled, "it is annotated "+drainrules.OptOut(node.Node))
+	case node.State == clusterstate.Unready && !config.ScaleDownUnreadyEnabled:
+		return reasons.Because(reasons.ScaleDownDisabled, node.Trouble+", and --scale-down-unready-enabled is off")
+	case node.State == clusterstate.Starting:
+		return reasons.Because(reasons.StillStarting, node.Trouble)
+	case node.State == clusterstate.Suspended:
+		return reasons.Because(reasons.Suspended, "it is suspended")
+	case p.model.Awaited[node.Rank] != nil:
+		return reasons.Because(reasons.NeededForPod, "pod "+p.model.Awaited[node.Rank].Key().String()+" is expected to run on it")
+	}
+	return reasons.Why{}
+}
+
+// minimumBroken says which minimum the node's removal would break, given those counted so far.
+func (p *Planner) minimumBroken(node *clusterstate.Node) reasons.Why {
+	if g := node.Group; p.spare[g.ID] <= 0 {
+		return reasons.Because(reasons.GroupAtMin, fmt.Sprintf("group %s must keep %d nodes", g.Name, g.Listing.GetMinSize()))
+	}
+	if why := p.totals.Floor(p.totals.OfNode(node)); why.Given() {
+		return why
+	}
+	if node.Node.GetRunsPlimsoll() && p.plimsollNodes-readyToRunPlimsoll(node) < 1 {
+		return reasons.Because(reasons.LastPlimsollNode, "no other node could run Plimsoll's agent")
+	}
+	return reasons.Why{}
+}
+
+func readyToRunPlimsoll(node *clusterstate.Node) int {
+	if node.Node.GetRunsPlimsoll() && node.State == clusterstate.Ready {
+		return 1
+	}
+	return 0
+}
+
+// countGone counts a node against the floors or, with -1, takes that back.
+func (p *Planner) countGone(node *clusterstate.Node, sign int) {
+	p.spare[node.Group.ID] -= sign
+	p.totals.Remove(p.totals.OfNode(node), sign)
+	p.plimsollNodes -= sign * readyToRunPlimsoll(node)
+}
+
+// inspect sorts a node's pods by what a drain would do with them, and words those that block it.
+func (p *Planner) inspect(node *clusterstate.Node, reason reasons.Removal) (c *candidate, blockers []string) {
+	c = &candidate{Node: node, reason: reason, Traits: reason.Traits()}
+	drain := p.drain(c.Forced)
+	var message pb.Pod
+	for _, pod := range node.Pods {
+		pod.Describe(&message)
+		switch fate, why := drain.Judge(&message, len(p.pdbs.covering(pod)) > 0); fate {
+		case drainrules.Blocks:
+			blockers = append(blockers, "pod "+pod.Key().String()+" "+why)
+		case drainrules.Moves:
+			c.evicted, c.moving = append(c.evicted, pod), append(c.moving, pod)
+		case drainrules.Expendable:
+			c.evicted = append(c.evicted, pod)
+		case drainrules.Stays, drainrules.Leaving:
+		}
+	}
+	slices.Sort(blockers)
+	slices.SortFunc(c.moving, movingOrder)
+	return c, blockers
+}
+
+func movingOrder(a, b *index.Pod) int {
+	if a.Replicas.Scheduling == b.Replicas.Scheduling {
+		return index.OldestFirst(a, b)
+	}
+	return cmp.Or(drainrules.EvictionOrder(a.Spec(), b.Spec()), index.OldestFirst(a, b))
+}
+
+func (p *Planner) drain(forced bool) drainrules.Drain {
+	return drainrules.Drain{Rules: p.rules, Forced: forced, Now: p.state.Now}
+}

@@ -1,0 +1,82 @@
+package scaleup
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Result is what a packing adds to the plan and to the ledger.
+type Result struct {
+	ScaleUps   []*pb.ScaleUp
+	Placements []*pb.Placement
+	Unhelped   []*pb.UnhelpedPod
+	// Growths are the nodes to ask for now: this wave's, of the groups that can be called.
+	Growths   []clusterstate.Growth
+	Purchases []*pb.Purchase
+}
+
+// Result reads the packing off.
+func (p *Packer) Result() Result {
+	wave, number := p.wave()
+	asked, askedOf := make([]*option, len(p.Model.Nodes)), map[*option]int{}
+	for _, node := range wave {
+		if o := node.option; o.CanCall() {
+			asked[node.ID] = o
+			askedOf[o]++
+		}
+	}
+	result := Result{Placements: p.placements(asked), Unhelped: p.unhelped(), Purchases: p.nextPurchases(asked, wave, number)}
+	for _, o := range p.options {
+		if o == nil || o.bought == 0 {
+			continue
+		}
+		up := &pb.ScaleUp{
+			Group: o.Name, From: new(int32(o.Target)), To: int32(o.Target + o.bought), PricePerHour: o.Price(o.bought), DryRun: o.DryRun,
+		}
+		if !o.DryRun {
+			up.Deferred = int32(o.bought - askedOf[o])
+		}
+		result.ScaleUps = append(result.ScaleUps, up)
+		if askedOf[o] > 0 {
+			result.Growths = append(result.Growths, clusterstate.Growth{Group: o.Group, Nodes: askedOf[o]})
+		}
+	}
+	return result
+}
+
+// placements gives a new node a slot only if it is asked for now. asked is by node ID.
+func (p *Packer) placements(asked []*option) []*pb.Placement {
+	type named struct{ name, group, slot string }
+	nodes, numbered, slots := make([]named, len(p.Model.Nodes)), map[*option]int{}, map[*option]int{}
+	for id, slot := range p.Model.Slots {
+		nodes[id].slot = slot
+	}
+	for _, node := range p.bought {
+		o := node.option
+		nodes[node.ID] = named{name: o.Name + "/" + strconv.Itoa(numbered[o]), group: o.Name}
+		numbered[o]++
+		if asked[node.ID] != nil {
+			nodes[node.ID].slot = o.NewSlot(slots[o])
+			slots[o]++
+		}
+	}
+	slab, placements := make([]pb.Placement, len(p.placed)), make([]*pb.Placement, len(p.placed))
+	for i, placed := range p.placed {
+		one, node := &slab[i], nodes[placed.node.ID]
+		one.Pod, one.Node, one.NewInGroup, one.Slot = placed.pod.Key().String(), cmp.Or(node.name, placed.node.Name), node.group, node.slot
+		placements[i] = one
+	}
+	return placements
+}
+
+// HoldRoom marks in the model the registered nodes that the placed pods count on, so that they stay.
+func (p *Packer) HoldRoom() {
+	for id, pod := range p.podsByNode()[:len(p.state.Nodes)] {
+		if pod != nil {
+			p.Model.Awaited[id] = pod
+		}
+	}
+}

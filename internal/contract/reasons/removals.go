@@ -1,0 +1,47 @@
+package reasons
+
+// Removal says why a node goes.
+type Removal string
+
+// The reasons for a removal. Each has a row in traits.
+const (
+	Empty         Removal = "empty"
+	Underutilized Removal = "underutilized"
+	Unready       Removal = "unready"
+	Replaced      Removal = "replaced"
+	Policy        Removal = "policy"
+	Vanished      Removal = "vanished"
+)
+
+var traits = map[Removal]Traits{
+	Empty:         {Voluntary: true, NeedsRoom: true, Undoable: true},
+	Underutilized: {Voluntary: true, NeedsRoom: true, Undoable: true},
+	Unready:       {Voluntary: true, NeedsRoom: true},
+	Replaced:      {Voluntary: true, NeedsRoom: true, Undoable: true, RoomBought: true},
+	Policy:        {Voluntary: true, Forced: true, Undoable: true},
+	Vanished:      {MachineGone: true},
+}
+
+// Traits say how the server admits a removal and how the agent carries it out.
+type Traits struct {
+	// Voluntary removals are Plimsoll's own choice. They stop while scale-down is off or scaling is
+	// halted, and keep to opt-outs, minimums, cool-downs, disruption budgets and the parallelism.
+	Voluntary bool
+	// NeedsRoom removals start only if all the node's pods fit on nodes that stay, and only once
+	// that has held for the unneeded time.
+	NeedsRoom bool
+	// RoomBought removals have had new nodes bought for their pods. They go first, wait neither the
+	// unneeded time nor the delay after an add, and their nodes are offered no other node's pods.
+	RoomBought bool
+	// Forced removals evict pods that would block others, such as those with local storage. Only
+	// disruption budgets and requests not to be evicted protect a pod.
+	Forced bool
+	// Undoable drains are cancelled when a pod that has no other place could use the node.
+	Undoable bool
+	// MachineGone removals have nothing to drain: the agent deletes the Node object, unless it is Ready.
+	MachineGone bool
+}
+
+// Traits returns the reason's row. A reason of a later release has none of the traits, so its
+// removal is carried through and not undone.
+func (r Removal) Traits() Traits { return traits[r] }
