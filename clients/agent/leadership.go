@@ -103,7 +103,7 @@ func (l *leadership) addWriters() []func(context.Context) {
 }
 
 func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
-	outcome, err := l.settle(ctx, response.GetProposal())
+	outcome, err := l.commit(ctx, response.GetProposal())
 	if ctx.Err() != nil || errors.Is(err, ledgerstore.ErrLost) {
 		return
 	}
@@ -119,8 +119,8 @@ func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
 	}
 }
 
-// settle commits the proposal whole, or not at all.
-func (l *leadership) settle(ctx context.Context, proposal *pb.Ledger) (report.Outcome, error) {
+// commit stores the proposal whole, or not at all.
+func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger) (report.Outcome, error) {
 	stored, _ := l.store.Current()
 	switch {
 	case proposal == nil:
@@ -144,7 +144,8 @@ func (l *leadership) settle(ctx context.Context, proposal *pb.Ledger) (report.Ou
 	outcome := report.Stale
 	err = l.store.Commit(ctx, func(current *pb.Ledger) *pb.Ledger {
 		// A drain may have committed since the proposal was checked.
-		if outcome = report.Stale; !guard.Follows(current, proposal) {
+		if !guard.Follows(current, proposal) {
+			outcome = report.Stale
 			return nil
 		}
 		outcome = report.Committed

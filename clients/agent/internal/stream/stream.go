@@ -95,7 +95,8 @@ func (s *session) run(ctx context.Context) (err error) {
 	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("the server has sent nothing for %s", silenceLimit)) })
 	defer silence.Stop()
 
-	if s.stream, err = s.Server.Sync(streamCtx); err != nil {
+	s.stream, err = s.Server.Sync(streamCtx)
+	if err != nil {
 		return err
 	}
 	responses := make(chan *pb.SyncResponse, backlog)

@@ -88,7 +88,8 @@ func readConfigMaps(ctx context.Context, client kubernetes.Interface, namespace 
 }
 
 func findConfigMaps(ctx context.Context, client kubernetes.Interface, namespace, name string) ([]*corev1.ConfigMap, error) {
-	list, err := client.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
+	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+	list, err := client.CoreV1().ConfigMaps(metav1.NamespaceAll).List(ctx, byName)
 	if err == nil {
 		var found []*corev1.ConfigMap
 		for i := range list.Items {
