@@ -2,6 +2,7 @@ package compat
 
 import (
 	"flag"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,9 +44,14 @@ func TestRecord(t *testing.T) {
 
 	rec := &recorder{t: t}
 	s := runScene(t, r, tr, tr, rec.proxy)
-	// What is recorded must last, so the last rounds and their reports get time to pass.
-	time.Sleep(10 * time.Second)
-	r.write("running.txt", s.shown().text())
+	time.Sleep(10 * time.Second) // The last rounds and their reports are still to come.
 	r.write("effects.txt", s.world.effects().text())
 	r.write("conversation.txt", rec.conversation().pruned().text())
+
+	// A test on a slow machine would miss what shows only until a call expires.
+	early := s.shown()
+	time.Sleep(time.Minute)
+	lasting := s.shown()
+	maps.DeleteFunc(lasting, func(name, value string) bool { return early[name] != value })
+	r.write("running.txt", lasting.text())
 }
