@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/sim/world"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
 )
 
 // unmetError is an expectation that does not hold. The scenario goes on after one.

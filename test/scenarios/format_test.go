@@ -13,7 +13,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
-	"github.com/plimsoll-dev/plimsoll/internal/sim/world"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
 )
 
 // The sections that every scenario may have. Any other is for a step to read.

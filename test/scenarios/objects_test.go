@@ -14,13 +14,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
-	"github.com/plimsoll-dev/plimsoll/internal/sim/world"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
 )
 
 var strict = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
@@ -52,20 +51,25 @@ func apply(s *scenario, args []string) error {
 
 // decode reads one of Kubernetes' own kinds strictly, and a custom resource as it is.
 func decode(document *yaml.Node) (world.Object, error) {
+	document.Content[0].Style = 0 // Text that begins with a brace would be read as JSON.
 	text, err := yaml.Marshal(document)
 	if err != nil {
 		return nil, err
 	}
-	decoded, kind, err := strict.Decode(text, nil, nil)
-	if runtime.IsNotRegisteredError(err) && !scheme.Scheme.IsGroupRegistered(kind.Group) {
-		decoded, _, err = strict.Decode(text, nil, &unstructured.Unstructured{})
+	var custom unstructured.Unstructured
+	if _, _, err := strict.Decode(text, nil, &custom); err != nil {
+		return nil, err
 	}
+	if !scheme.Scheme.IsGroupRegistered(custom.GroupVersionKind().Group) {
+		return &custom, nil
+	}
+	decoded, _, err := strict.Decode(text, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	object, is := decoded.(world.Object)
 	if !is {
-		return nil, fmt.Errorf("a %s cannot be applied", kind.Kind)
+		return nil, fmt.Errorf("a %s cannot be applied", custom.GetKind())
 	}
 	return object, nil
 }

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
-	"github.com/plimsoll-dev/plimsoll/internal/sim/world"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
 )
 
 type command = func(s *scenario, args []string) error

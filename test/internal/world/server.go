@@ -34,12 +34,6 @@ func (w *World) StopServer() { w.server = nil }
 // StartServer starts a server that knows nothing, in place of any other.
 func (w *World) StartServer() { w.server = &server{attempts: map[string]attempt{}} }
 
-func (w *World) resendSnapshot() {
-	if w.server != nil {
-		w.server.cluster = nil
-	}
-}
-
 // round decides, has the agent commit, and only then acts.
 func (w *World) round() error {
 	s := w.server

@@ -39,8 +39,8 @@ func (w *World) StopAgent() { w.agent = nil }
 func (w *World) StartAgent() {
 	w.agent = &agent{}
 	w.amend(func(next *pb.Ledger) { next.Epoch++ })
-	w.resendSnapshot()
 	if w.server != nil {
+		w.server.cluster = nil
 		clear(w.server.attempts)
 	}
 }

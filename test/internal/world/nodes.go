@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
-	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // node is a Node with its kubelet.
@@ -70,7 +69,7 @@ func (w *World) deleteNode(n *node) {
 		w.removePod(p)
 	}
 	w.nodes = without(w.nodes, n)
-	w.forget(n.Node, pb.Kind_KIND_NODE)
+	w.forget(n.Node)
 	w.note(NodeDeleted, n.Name, "")
 }
 

@@ -92,6 +92,7 @@ func (w *World) deleteWorkload(set *workload) {
 		w.terminate(p, 0)
 	}
 	w.workloads = without(w.workloads, set)
+	w.forget(set.Object)
 }
 
 func (w *World) runControllers() {

@@ -8,8 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
-
-	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // Annotations that say how a pod behaves. The first three hold durations.
@@ -211,7 +209,7 @@ func (w *World) removePod(p *pod) {
 	if p.owner != nil {
 		p.owner.pods = without(p.owner.pods, p)
 	}
-	w.forget(p.Pod, pb.Kind_KIND_POD)
+	w.forget(p.Pod)
 }
 
 // runKubelets starts and ends the pods whose time has come. Those of a dead node stay as they are.

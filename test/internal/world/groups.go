@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
@@ -190,8 +191,7 @@ func (w *World) receive(g *Group, call *pb.Call) (refusal *pb.Refusal, answered 
 	case !fails:
 		return w.carry(g, call), true
 	case answer.Refusal != codes.OK:
-		stale := answer.Refusal == codes.Aborted || answer.Refusal == codes.FailedPrecondition
-		return &pb.Refusal{CallId: call.GetId(), Stale: stale, Code: answer.Refusal.String(), Message: "the cloud says no"}, true
+		return cloud.Refusal(call, status.New(answer.Refusal, "the cloud says no")), true
 	case answer.LandsAfter > 0 && first:
 		g.late, g.landsAt = call, w.now.Add(answer.LandsAfter)
 	}

@@ -14,18 +14,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // Object is a Kubernetes object, such as a *corev1.Pod.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
+type Object = kinds.Object
 
 // store is the API server. Its slices are oldest first.
 type store struct {
@@ -48,10 +45,18 @@ func newStore() store { return store{changed: map[Object]bool{}} }
 
 func (s *store) touch(object Object) { s.changed[object], s.unsettled = true, true }
 
-func (s *store) forget(object Object, kind pb.Kind) {
+func (s *store) forget(object Object) {
 	delete(s.changed, object)
-	s.removals = append(s.removals, &pb.ObjectKey{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()})
 	s.unsettled = true
+	for _, kind := range kinds.All {
+		if kind.Name != kindOf(object) {
+			continue
+		}
+		if trimmed := kind.Trim(object); trimmed != nil {
+			key := &pb.ObjectKey{Kind: kind.ID, Namespace: deltas.NamespaceOf(trimmed), Name: object.GetName()}
+			s.removals = append(s.removals, key)
+		}
+	}
 }
 
 // takeDelta trims what has changed or, for a snapshot, everything.
@@ -126,28 +131,23 @@ func (w *World) Apply(object Object) error {
 // Delete deletes an object as kubectl would: a pod gracefully, and a workload with its pods. The kind
 // may be in any case. The name is NAMESPACE/NAME outside the default namespace.
 func (w *World) Delete(kind, name string) error {
-	if n := w.node(name); n != nil && strings.EqualFold(kind, "Node") {
+	n, p, set, b := w.node(name), w.pod(name), w.workload(name), named(w.pdbs, name)
+	switch meant, other := is(kind, name), slices.IndexFunc(w.others, is(kind, name)); {
+	case n != nil && meant(n.Node):
 		w.deleteNode(n)
-		return nil
-	}
-	if p := w.pod(name); p != nil && strings.EqualFold(kind, "Pod") {
+	case p != nil && meant(p.Pod):
 		w.terminate(p, 0)
-		return nil
-	}
-	before := len(w.workloads) + len(w.pdbs) + len(w.others)
-	if set := w.workload(name); set != nil && strings.EqualFold(kind, kindOf(set.Object)) {
+	case set != nil && meant(set.Object):
 		w.deleteWorkload(set)
-	}
-	if strings.EqualFold(kind, "PodDisruptionBudget") {
-		w.pdbs = slices.DeleteFunc(w.pdbs, func(b *pdb) bool { return NameOf(b) == name })
-	}
-	w.others = slices.DeleteFunc(w.others, is(kind, name))
-	if before == len(w.workloads)+len(w.pdbs)+len(w.others) {
+	case b != nil && meant(b.PodDisruptionBudget):
+		w.forget(b.PodDisruptionBudget)
+		w.pdbs = without(w.pdbs, b)
+	case other >= 0:
+		w.forget(w.others[other])
+		w.others = slices.Delete(w.others, other, other+1)
+	default:
 		return fmt.Errorf("there is no %s %s", kind, name)
 	}
-	// A new snapshot takes away an object of any kind, also one that the wire has yet to name.
-	w.resendSnapshot()
-	w.unsettled = true
 	return nil
 }
 

@@ -1,0 +1,132 @@
+package world
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/cloud"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// twoZones has a-1 and a-2 in one zone and b-1 in another, each of four CPUs.
+func twoZones(t *testing.T) *World {
+	t.Helper()
+	groups, err := groupfile.Parse("groups", []byte(`nodeGroups:
+- {name: a, maxSize: 3, targetSize: 2, template: {allocatable: {cpu: 4, memory: 16Gi}, labels: {topology.kubernetes.io/zone: a}}}
+- {name: b, minSize: 1, maxSize: 3, template: {allocatable: {cpu: 4, memory: 16Gi}, labels: {topology.kubernetes.io/zone: b}}}`))
+	must(t, err)
+	return New(groups, settings.Default())
+}
+
+func app(name, cpu string) *App {
+	return NewApp(name, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)})
+}
+
+// fault is what a faulty decision is given, and what it returns.
+type fault struct {
+	*World
+	t           *testing.T
+	plan        *pb.Plan
+	given, next *pb.Ledger
+}
+
+func (f fault) call(group int, call *pb.Call) {
+	call.Id, call.NotAfter = "faulty", timestamppb.New(f.now.Add(time.Minute))
+	f.next.Groups[group].Call = call
+}
+
+func (f fault) grow(to int32) { f.call(0, &pb.Call{Kind: pb.CallKind_CALL_KIND_GROW, From: 2, To: to}) }
+
+func (f fault) delete(group int, name string) {
+	instances := []*pb.CallInstance{{Name: name, ProviderId: cloud.ProviderID(name)}}
+	f.call(group, &pb.Call{Kind: pb.CallKind_CALL_KIND_DELETE_INSTANCES, Instances: instances})
+}
+
+func (f fault) remove(name string, phase pb.RemovalPhase) *pb.Removal {
+	removal := &pb.Removal{Node: name, NodeUid: string(f.node(name).UID), Group: "a", Phase: phase}
+	f.next.Removals = append(f.next.Removals, removal)
+	return removal
+}
+
+// place puts an object's one pod on a-1.
+func (f fault) place(object Object) *pod {
+	must(f.t, f.Apply(object))
+	p := f.pods[len(f.pods)-1]
+	must(f.t, f.Bind(p.Name, "a-1"))
+	f.Settle()
+	return p
+}
+
+func (f fault) underBudget() *pod {
+	must(f.t, f.Apply(app("web", "1").PDB(policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1))})))
+	return f.place(app("web", "1").Deployment(1))
+}
+
+func TestEveryInvariantCanBreak(t *testing.T) {
+	for want, commit := range map[string]func(f fault){
+		"changed its input":               func(f fault) { f.given.Priorities = "changed" },
+		"does not follow the stored":      func(f fault) { f.next.Epoch++ },
+		"does not survive being stored":   func(f fault) { f.next.Format = 0 },
+		"a-1 is kept or removed 0 times":  func(f fault) { f.plan.KeptNodes = nil },
+		"passes the maximum of 3":         func(f fault) { f.grow(4) },
+		"makes 4 nodes":                   func(f fault) { f.Settings.MaxNodesTotal = 3; f.grow(3) },
+		"in dry run or cannot be listed":  func(f fault) { f.Settings.DryRun = true; f.grow(3) },
+		"passes the minimum of 1":         func(f fault) { f.delete(1, "b-1") },
+		"node a-1, which is not drained":  func(f fault) { f.delete(0, "a-1") },
+		"a-1 is deleted under pod web-1":  func(f fault) { f.place(app("web", "1").Deployment(1)); f.delete(0, "a-1") },
+		"while its machine is listed":     func(f fault) { f.remove("a-1", gone) },
+		"the agent has not drained it":    func(f fault) { f.remove("a-1", drained) },
+		"a-1 is drained in dry run":       func(f fault) { f.Settings.DryRun = true; f.remove("a-1", draining) },
+		"no group has it":                 func(f fault) { must(f.t, f.Vanish("a-1", false)); f.remove("a-1", draining) },
+		"passes the parallelism":          func(f fault) { f.remove("a-1", draining); f.remove("a-2", draining) },
+		"its pod bare has no controller":  func(f fault) { f.place(app("bare", "1").Pod()); f.remove("a-1", draining) },
+		"never lets its pod web-1 go":     func(f fault) { f.underBudget(); f.remove("a-1", draining) },
+		"bare is evicted, and has no con": func(f fault) { f.checkEviction(f.place(app("bare", "1").Pod()), nil, true) },
+		"breaches the disruption budget": func(f fault) {
+			p := f.underBudget()
+			f.terminate(p, 0)
+			f.updatePDBs()
+			f.checkEviction(p, nil, true)
+		},
+		"asks not to be evicted": func(f fault) {
+			f.place(app("web", "1").Deployment(1)).Annotations[keys.SafeToEvict] = "false"
+			f.remove("a-1", draining).Forced = true
+		},
+		"is annotated " + keys.DoNotDisrupt: func(f fault) {
+			metav1.SetMetaDataAnnotation(&f.node("a-1").ObjectMeta, keys.DoNotDisrupt, "true")
+			f.remove("a-1", draining)
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := twoZones(t)
+			must(t, w.Tick())
+			w.Decide = func(c *decision.Cluster, g *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*pb.Plan, *pb.Ledger, error) {
+				plan, next, err := decision.Decide(c, g, s, last, now)
+				commit(fault{w, t, plan, last, next})
+				return plan, next, err
+			}
+			if err := w.Tick(); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("the error is %v", err)
+			}
+		})
+	}
+}
