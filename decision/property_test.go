@@ -15,6 +15,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/score"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -29,12 +30,18 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func (w *world) free(node *pb.Node) int64 {
-	free := node.GetAllocatable().GetMilliCpu()
-	for _, pod := range w.podsOn(node.GetName()) {
-		free -= pod.GetSpec().GetRequests().GetMilliCpu()
+// left is what the node would have free with the pod on it.
+func (w *world) left(node *pb.Node, pod *pb.Pod) score.Room {
+	left := roomOf(node)
+	for _, pod := range append(w.podsOn(node.GetName()), pod) {
+		left.MilliCPU -= pod.GetSpec().GetRequests().GetMilliCpu()
+		left.Memory -= pod.GetSpec().GetRequests().GetMemory()
 	}
-	return free
+	return left
+}
+
+func roomOf(node *pb.Node) score.Room {
+	return score.Room{MilliCPU: node.GetAllocatable().GetMilliCpu(), Memory: node.GetAllocatable().GetMemory()}
 }
 
 // accepts is the scheduler's part, for the few rules that these tests use.
@@ -42,7 +49,7 @@ func (w *world) accepts(node *pb.Node, pod *pb.Pod) bool {
 	constraints := pod.GetSpec().GetConstraints()
 	zone, pinned := constraints.GetNodeSelector()[keys.Zone]
 	twin := slices.ContainsFunc(w.podsOn(node.GetName()), func(other *pb.Pod) bool { return other.GetOwnerName() == pod.GetOwnerName() })
-	return w.free(node) >= pod.GetSpec().GetRequests().GetMilliCpu() && len(node.GetTaints()) == 0 &&
+	return w.left(node, pod).MilliCPU >= 0 && len(node.GetTaints()) == 0 &&
 		(!pinned || zone == node.GetLabels()[keys.Zone]) && (!twin || len(constraints.GetAntiAffinity()) == 0)
 }
 
@@ -54,17 +61,14 @@ func (w *world) schedule() {
 		return cmp.Compare(b.GetSpec().GetRequests().GetMilliCpu(), a.GetSpec().GetRequests().GetMilliCpu())
 	})
 	for _, pod := range pending {
-		best, bestScore := "", int64(0)
+		best, bestScore := "", 0.0
 		for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 			if slices.ContainsFunc(w.ledger.GetRemovals(), func(r *pb.Removal) bool { return r.GetNode() == name }) || !w.accepts(w.nodes[name], pod) {
 				continue
 			}
-			score := w.free(w.nodes[name])
-			if !slices.ContainsFunc(w.ledger.GetUnneeded(), func(u *pb.Unneeded) bool { return u.GetNode() == name }) {
-				score += 1 << 30
-			}
-			if score > bestScore {
-				best, bestScore = name, score
+			unneeded := slices.ContainsFunc(w.ledger.GetUnneeded(), func(u *pb.Unneeded) bool { return u.GetNode() == name })
+			if points := score.Node(w.left(w.nodes[name], pod), roomOf(w.nodes[name]), unneeded); best == "" || points > bestScore {
+				best, bestScore = name, points
 			}
 		}
 		if best != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/cloud"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -97,9 +98,8 @@ func (w *world) dropPod(name string) {
 // launch fills one of the group's slots with an instance.
 func (w *world) launch(g *providerv1.Group) *providerv1.Instance {
 	w.serial++
-	name := fmt.Sprintf("%s-%d", g.GetName(), w.serial)
-	instance := &providerv1.Instance{Name: name, ProviderId: "test://" + name, State: providerv1.InstanceState_INSTANCE_STATE_RUNNING}
-	g.Instances = append(g.Instances, instance)
+	instance := cloud.Launch(g, fmt.Sprintf("%s-%d", g.GetName(), w.serial))
+	instance.State = providerv1.InstanceState_INSTANCE_STATE_RUNNING
 	return instance
 }
 
@@ -129,7 +129,7 @@ func (w *world) node(g *providerv1.Group, edits ...func(*pb.Node)) *pb.Node {
 // boot turns every unfilled slot into a Ready node.
 func (w *world) boot(edits ...func(*pb.Node)) {
 	for _, g := range w.groups.GetGroups() {
-		for listing := g.GetListing(); len(listing.GetInstances()) < int(listing.GetTargetSize()); {
+		for listing := g.GetListing(); cloud.Unfilled(listing) > 0; {
 			w.register(listing, w.launch(listing), w.now, edits...)
 		}
 	}
@@ -210,14 +210,10 @@ func (w *world) obey() {
 			continue
 		}
 		g := w.find(record.GetName()).GetListing()
-		if call.GetKind() != pb.CallKind_CALL_KIND_DELETE_INSTANCES && g.GetTargetSize() == call.GetFrom() {
-			g.TargetSize = call.GetTo()
+		if refusal := cloud.Carry(g, call); refusal != nil {
+			w.t.Fatalf("the provider refuses %v: %v", call, refusal)
 		}
-		for _, doomed := range call.GetInstances() {
-			before := len(g.GetInstances())
-			g.Instances = slices.DeleteFunc(g.Instances, func(i *providerv1.Instance) bool { return i.GetName() == doomed.GetName() })
-			g.TargetSize -= int32(before - len(g.GetInstances()))
-		}
+		cloud.Sweep(g)
 	}
 }
 

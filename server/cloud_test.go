@@ -12,10 +12,11 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	simcloud "github.com/plimsoll-dev/plimsoll/internal/sim/cloud"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// cloud is a provider that trusts its caller, records every call, and misbehaves on request.
+// cloud is a provider that records every call, and misbehaves on request.
 type cloud struct {
 	providerpb.UnimplementedProviderServiceServer
 
@@ -98,7 +99,7 @@ func (c *cloud) ListGroups(ctx context.Context, _ *providerpb.ListGroupsRequest)
 	return response, nil
 }
 
-func (c *cloud) change(ctx context.Context, name, id, words string, effect func(*providerpb.Group)) error {
+func (c *cloud) change(ctx context.Context, name, id, words string, effect func(*providerpb.Group) error) error {
 	c.mu.Lock()
 	c.changes, c.ids = append(c.changes, words), append(c.ids, id)
 	f := c.faults
@@ -109,42 +110,46 @@ func (c *cloud) change(ctx context.Context, name, id, words string, effect func(
 		}
 	}
 	c.mu.Lock()
+	var err error
 	for _, g := range c.groups {
 		if g.GetName() == name {
-			effect(g)
+			err = effect(g)
 		}
 	}
 	c.mu.Unlock()
 	if f.after != nil {
 		return f.after(ctx)
 	}
-	return nil
+	return err
 }
 
 func (c *cloud) Grow(ctx context.Context, r *providerpb.GrowRequest) (*providerpb.GrowResponse, error) {
 	words := fmt.Sprintf("grow %s %d>%d", r.GetGroup(), r.GetFrom(), r.GetTo())
-	return &providerpb.GrowResponse{}, c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) { g.TargetSize = r.GetTo() })
+	return &providerpb.GrowResponse{}, c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) error {
+		return simcloud.Grow(g, r.GetFrom(), r.GetTo())
+	})
 }
 
 func (c *cloud) CancelGrowth(ctx context.Context, r *providerpb.CancelGrowthRequest) (*providerpb.CancelGrowthResponse, error) {
 	words := fmt.Sprintf("cancel %s %d>%d", r.GetGroup(), r.GetFrom(), r.GetTo())
-	return &providerpb.CancelGrowthResponse{}, c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) { g.TargetSize = r.GetTo() })
+	return &providerpb.CancelGrowthResponse{}, c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) error {
+		return simcloud.CancelGrowth(g, r.GetFrom(), r.GetTo())
+	})
 }
 
 func (c *cloud) DeleteInstances(ctx context.Context, r *providerpb.DeleteInstancesRequest) (*providerpb.DeleteInstancesResponse, error) {
 	response := &providerpb.DeleteInstancesResponse{}
 	words := fmt.Sprintf("delete %s %s", r.GetGroup(), strings.Join(r.GetInstances(), ","))
-	err := c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) {
+	err := c.change(ctx, r.GetGroup(), r.GetId(), words, func(g *providerpb.Group) error {
 		if c.faults.results != nil {
 			response.Results = c.faults.results(r.GetInstances())
-			return
+			return nil
 		}
 		for _, name := range r.GetInstances() {
-			before := len(g.GetInstances())
-			g.Instances = slices.DeleteFunc(g.GetInstances(), func(i *providerpb.Instance) bool { return i.GetName() == name })
-			g.TargetSize -= int32(before - len(g.GetInstances()))
-			response.Results = append(response.Results, &providerpb.DeleteResult{Instance: name, Outcome: providerpb.DeleteOutcome_DELETE_OUTCOME_DELETED})
+			response.Results = append(response.Results, simcloud.Delete(g, name))
 		}
+		simcloud.Sweep(g)
+		return nil
 	})
 	return response, err
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/callcodes"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -77,9 +78,13 @@ func Carry(g *providerv1.Group, call *pb.Call) *pb.Refusal {
 	if err == nil {
 		return nil
 	}
-	answer := status.Convert(err)
-	stale := answer.Code() != codes.OutOfRange
-	return &pb.Refusal{CallId: call.GetId(), Stale: stale, Code: answer.Code().String(), Message: answer.Message()}
+	return Refusal(call, status.Convert(err))
+}
+
+// Refusal is what a server hands to the decision for a call that was refused with the status.
+func Refusal(call *pb.Call, answer *status.Status) *pb.Refusal {
+	code := answer.Code()
+	return &pb.Refusal{CallId: call.GetId(), Stale: callcodes.Stale(code), Code: code.String(), Message: answer.Message()}
 }
 
 // Unfilled counts the slots of the target that no instance fills. It is negative if there are too many instances.

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll-dev/plimsoll/internal/sim/score"
 )
 
 // room is what a node has left, in thousandths of each resource.
@@ -71,12 +73,10 @@ func choose(pod *corev1.Pod, nodes []*corev1.Node, free map[string]room) string 
 		if !NodeReady(node) || node.Spec.Unschedulable || !left.holds(needs) || !suits(pod, node) {
 			continue
 		}
-		score := float64(left[corev1.ResourceCPU]) / float64(max(1, node.Status.Allocatable.Cpu().MilliValue()))
-		if repels(node, pod, corev1.TaintEffectPreferNoSchedule) {
-			score--
-		}
-		if best == "" || score > bestScore {
-			best, bestScore = node.Name, score
+		size := score.Room{MilliCPU: node.Status.Allocatable.Cpu().MilliValue(), Memory: node.Status.Allocatable.Memory().Value()}
+		points := score.Node(left.after(needs), size, repels(node, pod, corev1.TaintEffectPreferNoSchedule))
+		if best == "" || points > bestScore {
+			best, bestScore = node.Name, points
 		}
 	}
 	if best != "" {
@@ -102,6 +102,11 @@ func (r room) holds(needs room) bool {
 		}
 	}
 	return true
+}
+
+func (r room) after(needs room) score.Room {
+	const cpu, memory = corev1.ResourceCPU, corev1.ResourceMemory
+	return score.Room{MilliCPU: r[cpu] - needs[cpu], Memory: (r[memory] - needs[memory]) / 1000}
 }
 
 func (r room) take(needs room) {

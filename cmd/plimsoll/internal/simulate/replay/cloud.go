@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/cloud"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -31,17 +32,17 @@ type group struct {
 	size                  amounts
 	bootDelay             time.Duration
 
-	machines []*machine
+	listing  *providerv1.Group
+	machines map[string]*machine
 	made     int
 	lastCall string
-	// listed is the group's listing, or nil after a change.
-	listed *pb.Group
 }
 
 // machine is an instance and, once it has booted, a node of the same name.
 type machine struct {
-	name  string
-	group *group
+	name     string
+	instance *providerv1.Instance
+	group    *group
 	// booted is in Unix seconds, and zero before.
 	booted  int64
 	deleted bool
@@ -55,6 +56,7 @@ type machine struct {
 
 func (w *world) addGroup(index int) error {
 	g := &group{Group: w.Groups.Groups[index], index: index, info: w.Groups.Info("replay"), bootDelay: w.BootDelay}
+	g.listing, g.machines = g.Listing(), map[string]*machine{}
 	if delay, ok := w.BootDelays[g.Name]; ok {
 		g.bootDelay = delay
 	}
@@ -86,6 +88,7 @@ func (w *world) addGroup(index int) error {
 	if size > maxMachines {
 		return fmt.Errorf("%s: group %q starts with more than the limit of %d nodes", w.Groups.Name, g.Name, maxMachines)
 	}
+	g.listing.TargetSize = size
 	for range size {
 		w.register(w.launch(g))
 	}
@@ -96,13 +99,12 @@ func (w *world) addGroup(index int) error {
 func (w *world) launch(g *group) *machine {
 	g.made++
 	m := &machine{name: fmt.Sprintf("%s-%06d", g.Name, g.made), group: g, free: g.size}
-	g.machines = append(g.machines, m)
+	m.instance, g.machines[m.name] = cloud.Launch(g.listing, m.name), m
 	w.bill(g, 1)
 	return m
 }
 
 func (w *world) bill(g *group, machines float64) {
-	g.listed = nil
 	w.add(Machines, machines)
 	w.add(GroupMachines(g.index), machines)
 	if g.PricePerHour != nil {
@@ -114,7 +116,7 @@ func (w *world) register(m *machine) {
 	if m.deleted {
 		return
 	}
-	m.booted, m.group.listed = w.clock().Unix(), nil
+	m.booted, m.instance.State = w.clock().Unix(), providerv1.InstanceState_INSTANCE_STATE_RUNNING
 	w.nodes, w.byName[m.name] = append(w.nodes, m), m
 	w.addAmounts(CPUCapacity, m.group.size, 1)
 	w.nodeChanged(m)
@@ -125,7 +127,7 @@ func (w *world) register(m *machine) {
 
 func (w *world) terminate(m *machine) {
 	m.deleted = true
-	m.group.machines = slices.DeleteFunc(m.group.machines, func(other *machine) bool { return other == m })
+	delete(m.group.machines, m.name)
 	w.bill(m.group, -1)
 	w.result.NodesRemoved++
 	if m.booted != 0 {
@@ -155,55 +157,32 @@ func (w *world) callProvider() error {
 }
 
 func (w *world) carryOut(g *group, call *pb.Call) (accepted bool) {
-	switch target := int32(len(g.machines)); {
-	case call.GetKind() == pb.CallKind_CALL_KIND_GROW && call.GetFrom() == target && call.GetTo() <= min(g.MaxSize, maxMachines):
-		for range call.GetTo() - target {
-			m := w.launch(g)
-			w.result.NodesAdded++
-			w.at(w.now+g.bootDelay, func() { w.register(m) })
-		}
-		return true
-	case call.GetKind() == pb.CallKind_CALL_KIND_DELETE_INSTANCES:
-		for _, instance := range call.GetInstances() {
-			if i := slices.IndexFunc(g.machines, func(m *machine) bool { return m.name == instance.GetName() }); i >= 0 {
-				if len(g.machines[i].pods) > 0 || int32(len(g.machines)) <= g.MinSize {
-					return false
-				}
-				w.terminate(g.machines[i])
-			}
-		}
-		return true
-	default:
+	if call.GetTo() > maxMachines || cloud.Carry(g.listing, call) != nil {
 		return false
 	}
+	for range cloud.Unfilled(g.listing) {
+		m := w.launch(g)
+		w.result.NodesAdded++
+		w.at(w.now+g.bootDelay, func() { w.register(m) })
+	}
+	for _, instance := range call.GetInstances() {
+		if m := g.machines[instance.GetName()]; m != nil {
+			if len(m.pods) > 0 {
+				return false
+			}
+			w.terminate(m)
+		}
+	}
+	cloud.Sweep(g.listing)
+	return true
 }
 
 func (w *world) listGroups() *pb.Groups {
 	groups := &pb.Groups{Groups: make([]*pb.Group, len(w.groups))}
 	for i, g := range w.groups {
-		if g.listed == nil {
-			g.listed = &pb.Group{Listing: g.listing(), Provider: g.info}
-		}
-		groups.Groups[i] = g.listed
+		groups.Groups[i] = &pb.Group{Listing: g.listing, Provider: g.info}
 	}
 	return groups
-}
-
-func (g *group) listing() *providerv1.Group {
-	listing := g.Listing()
-	listing.TargetSize = int32(len(g.machines))
-	for _, m := range g.machines {
-		state := providerv1.InstanceState_INSTANCE_STATE_RUNNING
-		if m.booted == 0 {
-			state = providerv1.InstanceState_INSTANCE_STATE_CREATING
-		}
-		listing.Instances = append(listing.Instances, &providerv1.Instance{Name: m.name, ProviderId: m.providerID(), State: state})
-	}
-	return listing
-}
-
-func (m *machine) providerID() string {
-	return "replay://" + m.name
 }
 
 func (m *machine) message() *pb.Node {
@@ -214,7 +193,7 @@ func (m *machine) message() *pb.Node {
 		Uid:              m.name,
 		Labels:           labels,
 		Taints:           slices.Concat(m.group.Template.GetTaints(), m.taints),
-		ProviderId:       m.providerID(),
+		ProviderId:       m.instance.GetProviderId(),
 		Allocatable:      m.group.allocatable,
 		Capacity:         m.group.capacity,
 		Ready:            true,

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/simulate/trace"
+	"github.com/plimsoll-dev/plimsoll/internal/sim/score"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
@@ -41,8 +42,8 @@ func (w *world) schedule() {
 	w.backlog = slices.DeleteFunc(w.backlog, func(s *shape) bool { return len(s.waiting) == 0 })
 }
 
-// bestNode scores as kube-scheduler's default profile mainly does: a node with no soft taint
-// first, then the one with the most CPU and memory left.
+func (a amounts) room() score.Room { return score.Room{MilliCPU: a.milliCPU, Memory: a.memory} }
+
 func (w *world) bestNode(s *shape) *machine {
 	var best *machine
 	var bestScore float64
@@ -51,13 +52,8 @@ func (w *world) bestNode(s *shape) *machine {
 		if !s.suits[m.group.index] || min(left.milliCPU, left.memory, left.gpus, left.pods) < 0 || m.deleted || slices.ContainsFunc(m.taints, repels) {
 			continue
 		}
-		size := m.group.size
-		score := float64(left.milliCPU)/float64(max(size.milliCPU, 1)) + float64(left.memory)/float64(max(size.memory, 1))
-		if len(m.taints) > 0 {
-			score -= 2
-		}
-		if best == nil || score > bestScore {
-			best, bestScore = m, score
+		if points := score.Node(left.room(), m.group.size.room(), len(m.taints) > 0); best == nil || points > bestScore {
+			best, bestScore = m, points
 		}
 	}
 	return best
