@@ -28,6 +28,9 @@ type Group struct {
 	// Either is nil only for an unavailable group.
 	Template, Described *pb.NodeTemplate
 	Accelerators        Accelerators
+	// Zones are in order of name, and set only for a group that spans two or more. Template then has
+	// none of their labels.
+	Zones []Zone
 	// Cost ranks groups. It is the price where that is known, and an estimate elsewhere.
 	Cost float64
 

@@ -78,6 +78,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	}
 	for _, g := range s.Groups {
 		s.learnTemplate(g)
+		g.findZones()
 	}
 	for _, node := range s.Nodes {
 		node.Accelerators = s.acceleratorsOf(node)
