@@ -496,7 +496,10 @@ type Node struct {
 	// Its Suspended condition is True.
 	Suspended bool `protobuf:"varint,14,opt,name=suspended,proto3" json:"suspended,omitempty"`
 	// Plimsoll's agent can run here. The last such node is never removed.
-	RunsPlimsoll  bool `protobuf:"varint,15,opt,name=runs_plimsoll,json=runsPlimsoll,proto3" json:"runs_plimsoll,omitempty"`
+	RunsPlimsoll bool `protobuf:"varint,15,opt,name=runs_plimsoll,json=runsPlimsoll,proto3" json:"runs_plimsoll,omitempty"`
+	// Its ToBeDeleted taint is not the agent's to lift: another install set it, or the agent may not
+	// touch the node.
+	ForeignDrain  bool `protobuf:"varint,16,opt,name=foreign_drain,json=foreignDrain,proto3" json:"foreign_drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -632,6 +635,13 @@ func (x *Node) GetSuspended() bool {
 func (x *Node) GetRunsPlimsoll() bool {
 	if x != nil {
 		return x.RunsPlimsoll
+	}
+	return false
+}
+
+func (x *Node) GetForeignDrain() bool {
+	if x != nil {
+		return x.ForeignDrain
 	}
 	return false
 }
@@ -2278,7 +2288,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"OtherEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf8\x05\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x9d\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12>\n" +
@@ -2296,7 +2306,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\fcreated_unix\x18\f \x01(\x03R\vcreatedUnix\x12\x1a\n" +
 	"\bdeleting\x18\r \x01(\bR\bdeleting\x12\x1c\n" +
 	"\tsuspended\x18\x0e \x01(\bR\tsuspended\x12#\n" +
-	"\rruns_plimsoll\x18\x0f \x01(\bR\frunsPlimsoll\x1a9\n" +
+	"\rruns_plimsoll\x18\x0f \x01(\bR\frunsPlimsoll\x12#\n" +
+	"\rforeign_drain\x18\x10 \x01(\bR\fforeignDrain\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
