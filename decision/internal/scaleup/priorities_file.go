@@ -31,7 +31,7 @@ func parsePriorities(text string) (map[int32][]*regexp.Regexp, error) {
 		}
 		given[priority] = true
 		for _, item := range entry.Items() {
-			pattern, err := regexp.Compile(item.Resolved())
+			pattern, err := regexp.Compile(item.Text())
 			if err != nil {
 				return nil, fmt.Errorf("priority %d: %w", priority, err)
 			}
