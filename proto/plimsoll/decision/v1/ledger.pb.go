@@ -173,7 +173,12 @@ type Ledger struct {
 	// The node replacement under way, if any.
 	Replacement *Replacement `protobuf:"bytes,11,opt,name=replacement,proto3" json:"replacement,omitempty"`
 	// The last priority expander configuration that could be read.
-	Priorities    string `protobuf:"bytes,12,opt,name=priorities,proto3" json:"priorities,omitempty"`
+	Priorities string `protobuf:"bytes,12,opt,name=priorities,proto3" json:"priorities,omitempty"`
+	// The drains that were cancelled lately. Their nodes are not drained again at once.
+	CancelledDrains []*CancelledDrain `protobuf:"bytes,14,rep,name=cancelled_drains,json=cancelledDrains,proto3" json:"cancelled_drains,omitempty"`
+	// When a round last vouched for the unneeded clocks and the proposed replacement. It is renewed
+	// every few minutes while there are any, so an old one shows that no rounds ran.
+	Observed      *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=observed,proto3" json:"observed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +297,20 @@ func (x *Ledger) GetPriorities() string {
 	return ""
 }
 
+func (x *Ledger) GetCancelledDrains() []*CancelledDrain {
+	if x != nil {
+		return x.CancelledDrains
+	}
+	return nil
+}
+
+func (x *Ledger) GetObserved() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Observed
+	}
+	return nil
+}
+
 // GroupRecord is what is remembered of one group.
 type GroupRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -329,7 +348,11 @@ type GroupRecord struct {
 	// When the utilisation policy last tainted or untainted a healthy node.
 	LastTaint *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_taint,json=lastTaint,proto3" json:"last_taint,omitempty"`
 	// The highest slot number given out. Each machine on the way has one, from 1, for plans to name it by.
-	LastSlot      uint64 `protobuf:"varint,17,opt,name=last_slot,json=lastSlot,proto3" json:"last_slot,omitempty"`
+	LastSlot uint64 `protobuf:"varint,17,opt,name=last_slot,json=lastSlot,proto3" json:"last_slot,omitempty"`
+	// When the agent last refused to delete the Node object of a machine that had vanished.
+	LastVanishedFailure *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=last_vanished_failure,json=lastVanishedFailure,proto3" json:"last_vanished_failure,omitempty"`
+	// When those of its calls expire whose not_after is too far ahead to be believed.
+	CallsExpire   *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=calls_expire,json=callsExpire,proto3" json:"calls_expire,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +504,20 @@ func (x *GroupRecord) GetLastSlot() uint64 {
 		return x.LastSlot
 	}
 	return 0
+}
+
+func (x *GroupRecord) GetLastVanishedFailure() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastVanishedFailure
+	}
+	return nil
+}
+
+func (x *GroupRecord) GetCallsExpire() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CallsExpire
+	}
+	return nil
 }
 
 // Call is a provider call. The server sends it, again if need be, until it has a definite
@@ -996,7 +1033,9 @@ type Unneeded struct {
 	// The clock is that of an unready node.
 	Unready bool `protobuf:"varint,3,opt,name=unready,proto3" json:"unready,omitempty"`
 	// Its group is in dry run, so it gets no taint.
-	DryRun        bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The node's UID. Another node of the same name does not inherit the clock.
+	NodeUid       string `protobuf:"bytes,5,opt,name=node_uid,json=nodeUid,proto3" json:"node_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1059,6 +1098,77 @@ func (x *Unneeded) GetDryRun() bool {
 	return false
 }
 
+func (x *Unneeded) GetNodeUid() string {
+	if x != nil {
+		return x.NodeUid
+	}
+	return ""
+}
+
+// CancelledDrain is a drain that was undone because its node was needed again.
+type CancelledDrain struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The node's name.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// The node's UID.
+	NodeUid string `protobuf:"bytes,2,opt,name=node_uid,json=nodeUid,proto3" json:"node_uid,omitempty"`
+	// When it was undone.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelledDrain) Reset() {
+	*x = CancelledDrain{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelledDrain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelledDrain) ProtoMessage() {}
+
+func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelledDrain.ProtoReflect.Descriptor instead.
+func (*CancelledDrain) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CancelledDrain) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *CancelledDrain) GetNodeUid() string {
+	if x != nil {
+		return x.NodeUid
+	}
+	return ""
+}
+
+func (x *CancelledDrain) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Removal is a node on its way out. The agent keeps the hard taint on it for as long as the
 // ledger has it, unless it has failed.
 type Removal struct {
@@ -1093,7 +1203,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1215,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1228,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Removal) GetNode() string {
@@ -1228,7 +1338,7 @@ type DrainRules struct {
 
 func (x *DrainRules) Reset() {
 	*x = DrainRules{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1350,7 @@ func (x *DrainRules) String() string {
 func (*DrainRules) ProtoMessage() {}
 
 func (x *DrainRules) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1363,7 @@ func (x *DrainRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRules.ProtoReflect.Descriptor instead.
 func (*DrainRules) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DrainRules) GetNodeDeleteDelayAfterTaint() *durationpb.Duration {
@@ -1324,7 +1434,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1446,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1459,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -1402,14 +1512,18 @@ type Purchase struct {
 	// the way, only pods beyond that number buy more.
 	Provided int32 `protobuf:"varint,5,opt,name=provided,proto3" json:"provided,omitempty"`
 	// How many waves of nodes have been bought for these pods.
-	Waves         int32 `protobuf:"varint,6,opt,name=waves,proto3" json:"waves,omitempty"`
+	Waves int32 `protobuf:"varint,6,opt,name=waves,proto3" json:"waves,omitempty"`
+	// A new node that is empty while the pods are pending.
+	EmptyNode string `protobuf:"bytes,7,opt,name=empty_node,json=emptyNode,proto3" json:"empty_node,omitempty"`
+	// Since when it has been, with no such pod starting on any of the new nodes.
+	EmptySince    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=empty_since,json=emptySince,proto3" json:"empty_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1535,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1548,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -1479,6 +1593,20 @@ func (x *Purchase) GetWaves() int32 {
 	return 0
 }
 
+func (x *Purchase) GetEmptyNode() string {
+	if x != nil {
+		return x.EmptyNode
+	}
+	return ""
+}
+
+func (x *Purchase) GetEmptySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EmptySince
+	}
+	return nil
+}
+
 // Replacement is one cheaper node bought to take the pods of dearer ones.
 type Replacement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1491,14 +1619,16 @@ type Replacement struct {
 	// Set once it has failed. No other replacement starts before this time.
 	RetryAfter *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// Since when it has been worth making, without a break.
-	Proposed      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=proposed,proto3" json:"proposed,omitempty"`
+	Proposed *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=proposed,proto3" json:"proposed,omitempty"`
+	// The node that was bought, once it is Ready.
+	NewNode       string `protobuf:"bytes,6,opt,name=new_node,json=newNode,proto3" json:"new_node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1640,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1653,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -1561,11 +1691,18 @@ func (x *Replacement) GetProposed() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Replacement) GetNewNode() string {
+	if x != nil {
+		return x.NewNode
+	}
+	return ""
+}
+
 var File_plimsoll_decision_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xc2\x04\n" +
+	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xcb\x05\n" +
 	"\x06Ledger\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1582,7 +1719,9 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\vreplacement\x18\v \x01(\v2!.plimsoll.decision.v1.ReplacementR\vreplacement\x12\x1e\n" +
 	"\n" +
 	"priorities\x18\f \x01(\tR\n" +
-	"priorities\"\xf9\x06\n" +
+	"priorities\x12O\n" +
+	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
+	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\"\x88\b\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -1603,7 +1742,9 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\flast_failure\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\vlastFailure\x129\n" +
 	"\n" +
 	"last_taint\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tlastTaint\x12\x1b\n" +
-	"\tlast_slot\x18\x11 \x01(\x04R\blastSlot\"\xa2\x02\n" +
+	"\tlast_slot\x18\x11 \x01(\x04R\blastSlot\x12N\n" +
+	"\x15last_vanished_failure\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x13lastVanishedFailure\x12=\n" +
+	"\fcalls_expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcallsExpire\"\xa2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\tnot_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x122\n" +
@@ -1650,12 +1791,17 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
 	"\x11VolumeLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x83\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x9e\x01\n" +
 	"\bUnneeded\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
 	"\aunready\x18\x03 \x01(\bR\aunready\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\"\x9e\x03\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x19\n" +
+	"\bnode_uid\x18\x05 \x01(\tR\anodeUid\"o\n" +
+	"\x0eCancelledDrain\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
+	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9e\x03\n" +
 	"\aRemoval\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x14\n" +
@@ -1685,7 +1831,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x10\n" +
 	"\x03add\x18\x03 \x01(\bR\x03add\x12\x16\n" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb9\x01\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x95\x02\n" +
 	"\bPurchase\x12\x12\n" +
 	"\x04pods\x18\x01 \x01(\x06R\x04pods\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12.\n" +
@@ -1693,14 +1839,19 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\vfutile_node\x18\x04 \x01(\tR\n" +
 	"futileNode\x12\x1a\n" +
 	"\bprovided\x18\x05 \x01(\x05R\bprovided\x12\x14\n" +
-	"\x05waves\x18\x06 \x01(\x05R\x05waves\"\xe4\x01\n" +
+	"\x05waves\x18\x06 \x01(\x05R\x05waves\x12\x1d\n" +
+	"\n" +
+	"empty_node\x18\a \x01(\tR\temptyNode\x12;\n" +
+	"\vempty_since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"emptySince\"\xff\x01\n" +
 	"\vReplacement\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x124\n" +
 	"\astarted\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\astarted\x12;\n" +
 	"\vretry_after\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"retryAfter\x126\n" +
-	"\bproposed\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bproposed*v\n" +
+	"\bproposed\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bproposed\x12\x19\n" +
+	"\bnew_node\x18\x06 \x01(\tR\anewNode*v\n" +
 	"\bCallKind\x12\x19\n" +
 	"\x15CALL_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eCALL_KIND_GROW\x10\x01\x12\x1b\n" +
@@ -1727,7 +1878,7 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
@@ -1740,69 +1891,76 @@ var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(*Backoff)(nil),               // 8: plimsoll.decision.v1.Backoff
 	(*NodeTemplate)(nil),          // 9: plimsoll.decision.v1.NodeTemplate
 	(*Unneeded)(nil),              // 10: plimsoll.decision.v1.Unneeded
-	(*Removal)(nil),               // 11: plimsoll.decision.v1.Removal
-	(*DrainRules)(nil),            // 12: plimsoll.decision.v1.DrainRules
-	(*TaintChange)(nil),           // 13: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 14: plimsoll.decision.v1.Purchase
-	(*Replacement)(nil),           // 15: plimsoll.decision.v1.Replacement
-	nil,                           // 16: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 17: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*Resources)(nil),             // 20: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 21: plimsoll.provider.v1.Taint
+	(*CancelledDrain)(nil),        // 11: plimsoll.decision.v1.CancelledDrain
+	(*Removal)(nil),               // 12: plimsoll.decision.v1.Removal
+	(*DrainRules)(nil),            // 13: plimsoll.decision.v1.DrainRules
+	(*TaintChange)(nil),           // 14: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 15: plimsoll.decision.v1.Purchase
+	(*Replacement)(nil),           // 16: plimsoll.decision.v1.Replacement
+	nil,                           // 17: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 18: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*Resources)(nil),             // 21: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 22: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
 	10, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
-	11, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
-	12, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	13, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	14, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	15, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
-	4,  // 7: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	4,  // 8: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	6,  // 9: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	7,  // 10: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	8,  // 11: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	9,  // 12: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	18, // 13: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	9,  // 14: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	18, // 15: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	18, // 16: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	18, // 17: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	18, // 18: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	18, // 19: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 20: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	5,  // 21: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	18, // 22: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	18, // 23: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	18, // 24: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	19, // 25: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	18, // 26: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	20, // 27: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	20, // 28: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	16, // 29: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	21, // 30: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	17, // 31: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	20, // 32: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	18, // 33: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	1,  // 34: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	18, // 35: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	18, // 36: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	19, // 37: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	19, // 38: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	19, // 39: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	18, // 40: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	18, // 41: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	18, // 42: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	18, // 43: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	18, // 44: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	12, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
+	13, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
+	14, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	15, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	16, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	11, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
+	19, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	4,  // 9: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	4,  // 10: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	6,  // 11: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	7,  // 12: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	8,  // 13: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	9,  // 14: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	19, // 15: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	9,  // 16: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	19, // 17: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	19, // 18: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	19, // 19: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	19, // 20: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	19, // 21: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	19, // 22: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	19, // 23: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 24: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	5,  // 25: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	19, // 26: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	19, // 27: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	19, // 28: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	20, // 29: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	19, // 30: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	21, // 31: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	21, // 32: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	17, // 33: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	22, // 34: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	18, // 35: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	21, // 36: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	19, // 37: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	19, // 38: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 39: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	19, // 40: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	19, // 41: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	20, // 42: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	20, // 43: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	20, // 44: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	19, // 45: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	19, // 46: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	19, // 47: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	19, // 48: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	19, // 49: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	19, // 50: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -1817,7 +1975,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -40,6 +40,8 @@ const (
 	EventKind_EVENT_KIND_SCALE_DOWN_FAILED EventKind = 5
 	// Instances that never registered are being deleted.
 	EventKind_EVENT_KIND_UNREGISTERED_DELETED EventKind = 6
+	// A drain was undone because its node is needed again.
+	EventKind_EVENT_KIND_SCALE_DOWN_CANCELLED EventKind = 7
 )
 
 // Enum value maps for EventKind.
@@ -52,6 +54,7 @@ var (
 		4: "EVENT_KIND_SCALED_DOWN",
 		5: "EVENT_KIND_SCALE_DOWN_FAILED",
 		6: "EVENT_KIND_UNREGISTERED_DELETED",
+		7: "EVENT_KIND_SCALE_DOWN_CANCELLED",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":          0,
@@ -61,6 +64,7 @@ var (
 		"EVENT_KIND_SCALED_DOWN":          4,
 		"EVENT_KIND_SCALE_DOWN_FAILED":    5,
 		"EVENT_KIND_UNREGISTERED_DELETED": 6,
+		"EVENT_KIND_SCALE_DOWN_CANCELLED": 7,
 	}
 )
 
@@ -1699,7 +1703,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x06 \x01(\tR\amessage*\xe7\x01\n" +
+	"\amessage\x18\x06 \x01(\tR\amessage*\x8c\x02\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_KIND_SCALED_UP\x10\x01\x12\x1e\n" +
@@ -1707,7 +1711,8 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x1dEVENT_KIND_SCALE_UP_TIMED_OUT\x10\x03\x12\x1a\n" +
 	"\x16EVENT_KIND_SCALED_DOWN\x10\x04\x12 \n" +
 	"\x1cEVENT_KIND_SCALE_DOWN_FAILED\x10\x05\x12#\n" +
-	"\x1fEVENT_KIND_UNREGISTERED_DELETED\x10\x06BHZFgithub.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1;decisionv1b\x06proto3"
+	"\x1fEVENT_KIND_UNREGISTERED_DELETED\x10\x06\x12#\n" +
+	"\x1fEVENT_KIND_SCALE_DOWN_CANCELLED\x10\aBHZFgithub.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1;decisionv1b\x06proto3"
 
 var (
 	file_plimsoll_decision_v1_plan_proto_rawDescOnce sync.Once

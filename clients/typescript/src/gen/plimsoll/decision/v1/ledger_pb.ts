@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/ledger.proto.
  */
 export const file_plimsoll_decision_v1_ledger: GenFile = /*@__PURE__*/
-  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIssDCgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJIr8FCgtHcm91cFJlY29yZBIMCgRuYW1lGAEgASgJEigKBGNhbGwYAiABKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsEhQKDGxhcHNlZF9jYWxscxgDIAEoBRIyCg5yZWNlbnRfZ3Jvd3RocxgEIAMoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSDwoHbWVtYmVycxgFIAMoBhIvCghhcnJpdmFscxgGIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFycml2YWwSKgoFc2xvdHMYByADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5TbG90cxIuCgdiYWNrb2ZmGAggASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQmFja29mZhIzCgdsZWFybmVkGAkgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEhgKEGRlc2NyaXB0aW9uX2hhc2gYCiABKAYSNwoTZGVzY3JpcHRpb25fY2hhbmdlZBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASNAoIZXhwZWN0ZWQYDCABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSLAoIbGFzdF9hZGQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2xhc3RfZGVsZXRlGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxsYXN0X2ZhaWx1cmUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmxhc3RfdGFpbnQYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCWxhc3Rfc2xvdBgRIAEoBCLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSLLAwoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJlCghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgiswIKB1JlbW92YWwSDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRINCgVncm91cBgDIAEoCRIQCghpbnN0YW5jZRgEIAEoCRITCgtwcm92aWRlcl9pZBgFIAEoCRIxCgVwaGFzZRgGIAEoDjIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlbW92YWxQaGFzZRIOCgZyZWFzb24YByABKAkSKwoHc3RhcnRlZBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZW1wdHkYCSABKAgSDgoGZm9yY2VkGAogASgIEg8KB2ZhaWx1cmUYCyABKAkSMgoOZXZpY3Rpbmdfc2luY2UYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIuoCCgpEcmFpblJ1bGVzEkAKHW5vZGVfZGVsZXRlX2RlbGF5X2FmdGVyX3RhaW50GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjsKGG1heF9ncmFjZWZ1bF90ZXJtaW5hdGlvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI4ChVtYXhfcG9kX2V2aWN0aW9uX3RpbWUYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwobc2tpcF9ub2Rlc193aXRoX3N5c3RlbV9wb2RzGAQgASgIEiUKHXNraXBfbm9kZXNfd2l0aF9sb2NhbF9zdG9yYWdlGAUgASgIEi4KJnNraXBfbm9kZXNfd2l0aF9jdXN0b21fY29udHJvbGxlcl9wb2RzGAYgASgIEicKH2V4cGVuZGFibGVfcG9kc19wcmlvcml0eV9jdXRvZmYYByABKAUidAoLVGFpbnRDaGFuZ2USDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRILCgNhZGQYAyABKAgSDgoGZWZmZWN0GAQgASgJEigKBHRpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIogBCghQdXJjaGFzZRIMCgRwb2RzGAEgASgGEg4KBmdyb3VwcxgCIAMoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtmdXRpbGVfbm9kZRgEIAEoCRIQCghwcm92aWRlZBgFIAEoBRINCgV3YXZlcxgGIAEoBSK3AQoLUmVwbGFjZW1lbnQSDQoFZ3JvdXAYASABKAkSDQoFbm9kZXMYAiADKAkSKwoHc3RhcnRlZBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLcmV0cnlfYWZ0ZXIYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHByb3Bvc2VkGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCp2CghDYWxsS2luZBIZChVDQUxMX0tJTkRfVU5TUEVDSUZJRUQQABISCg5DQUxMX0tJTkRfR1JPVxABEhsKF0NBTExfS0lORF9DQU5DRUxfR1JPV1RIEAISHgoaQ0FMTF9LSU5EX0RFTEVURV9JTlNUQU5DRVMQAyqyAQoMUmVtb3ZhbFBoYXNlEh0KGVJFTU9WQUxfUEhBU0VfVU5TUEVDSUZJRUQQABIaChZSRU1PVkFMX1BIQVNFX0RSQUlOSU5HEAESGQoVUkVNT1ZBTF9QSEFTRV9EUkFJTkVEEAISGgoWUkVNT1ZBTF9QSEFTRV9ERUxFVElORxADEhYKElJFTU9WQUxfUEhBU0VfR09ORRAEEhgKFFJFTU9WQUxfUEhBU0VfRkFJTEVEEAVCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
+  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIrkECgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAirAYKC0dyb3VwUmVjb3JkEgwKBG5hbWUYASABKAkSKAoEY2FsbBgCIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSFAoMbGFwc2VkX2NhbGxzGAMgASgFEjIKDnJlY2VudF9ncm93dGhzGAQgAygLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIPCgdtZW1iZXJzGAUgAygGEi8KCGFycml2YWxzGAYgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQXJyaXZhbBIqCgVzbG90cxgHIAMoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNsb3RzEi4KB2JhY2tvZmYYCCABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5CYWNrb2ZmEjMKB2xlYXJuZWQYCSABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSGAoQZGVzY3JpcHRpb25faGFzaBgKIAEoBhI3ChNkZXNjcmlwdGlvbl9jaGFuZ2VkGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI0CghleHBlY3RlZBgMIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIsCghsYXN0X2FkZBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9kZWxldGUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGxhc3RfZmFpbHVyZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbGFzdF90YWludBgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbGFzdF9zbG90GBEgASgEEjkKFWxhc3RfdmFuaXNoZWRfZmFpbHVyZRgSIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMY2FsbHNfZXhwaXJlGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSLLAwoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJ3CghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgSEAoIbm9kZV91aWQYBSABKAkiWgoOQ2FuY2VsbGVkRHJhaW4SDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKzAgoHUmVtb3ZhbBIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEg0KBWdyb3VwGAMgASgJEhAKCGluc3RhbmNlGAQgASgJEhMKC3Byb3ZpZGVyX2lkGAUgASgJEjEKBXBoYXNlGAYgASgOMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUmVtb3ZhbFBoYXNlEg4KBnJlYXNvbhgHIAEoCRIrCgdzdGFydGVkGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlbXB0eRgJIAEoCBIOCgZmb3JjZWQYCiABKAgSDwoHZmFpbHVyZRgLIAEoCRIyCg5ldmljdGluZ19zaW5jZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi6gIKCkRyYWluUnVsZXMSQAodbm9kZV9kZWxldGVfZGVsYXlfYWZ0ZXJfdGFpbnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOwoYbWF4X2dyYWNlZnVsX3Rlcm1pbmF0aW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjgKFW1heF9wb2RfZXZpY3Rpb25fdGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjChtza2lwX25vZGVzX3dpdGhfc3lzdGVtX3BvZHMYBCABKAgSJQodc2tpcF9ub2Rlc193aXRoX2xvY2FsX3N0b3JhZ2UYBSABKAgSLgomc2tpcF9ub2Rlc193aXRoX2N1c3RvbV9jb250cm9sbGVyX3BvZHMYBiABKAgSJwofZXhwZW5kYWJsZV9wb2RzX3ByaW9yaXR5X2N1dG9mZhgHIAEoBSJ0CgtUYWludENoYW5nZRIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEgsKA2FkZBgDIAEoCBIOCgZlZmZlY3QYBCABKAkSKAoEdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAizQEKCFB1cmNoYXNlEgwKBHBvZHMYASABKAYSDgoGZ3JvdXBzGAIgAygJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2Z1dGlsZV9ub2RlGAQgASgJEhAKCHByb3ZpZGVkGAUgASgFEg0KBXdhdmVzGAYgASgFEhIKCmVtcHR5X25vZGUYByABKAkSLwoLZW1wdHlfc2luY2UYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIskBCgtSZXBsYWNlbWVudBINCgVncm91cBgBIAEoCRINCgVub2RlcxgCIAMoCRIrCgdzdGFydGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtyZXRyeV9hZnRlchgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcHJvcG9zZWQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCG5ld19ub2RlGAYgASgJKnYKCENhbGxLaW5kEhkKFUNBTExfS0lORF9VTlNQRUNJRklFRBAAEhIKDkNBTExfS0lORF9HUk9XEAESGwoXQ0FMTF9LSU5EX0NBTkNFTF9HUk9XVEgQAhIeChpDQUxMX0tJTkRfREVMRVRFX0lOU1RBTkNFUxADKrIBCgxSZW1vdmFsUGhhc2USHQoZUkVNT1ZBTF9QSEFTRV9VTlNQRUNJRklFRBAAEhoKFlJFTU9WQUxfUEhBU0VfRFJBSU5JTkcQARIZChVSRU1PVkFMX1BIQVNFX0RSQUlORUQQAhIaChZSRU1PVkFMX1BIQVNFX0RFTEVUSU5HEAMSFgoSUkVNT1ZBTF9QSEFTRV9HT05FEAQSGAoUUkVNT1ZBTF9QSEFTRV9GQUlMRUQQBUJIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
 
 /**
  * Ledger is all that Plimsoll remembers about a cluster. The server proposes it, the agent
@@ -108,6 +108,21 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
    * @generated from field: string priorities = 12;
    */
   priorities: string;
+
+  /**
+   * The drains that were cancelled lately. Their nodes are not drained again at once.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.CancelledDrain cancelled_drains = 14;
+   */
+  cancelledDrains: CancelledDrain[];
+
+  /**
+   * When a round last vouched for the unneeded clocks and the proposed replacement. It is renewed
+   * every few minutes while there are any, so an old one shows that no rounds ran.
+   *
+   * @generated from field: google.protobuf.Timestamp observed = 15;
+   */
+  observed?: Timestamp;
 };
 
 /**
@@ -242,6 +257,20 @@ export type GroupRecord = Message<"plimsoll.decision.v1.GroupRecord"> & {
    * @generated from field: uint64 last_slot = 17;
    */
   lastSlot: bigint;
+
+  /**
+   * When the agent last refused to delete the Node object of a machine that had vanished.
+   *
+   * @generated from field: google.protobuf.Timestamp last_vanished_failure = 18;
+   */
+  lastVanishedFailure?: Timestamp;
+
+  /**
+   * When those of its calls expire whose not_after is too far ahead to be believed.
+   *
+   * @generated from field: google.protobuf.Timestamp calls_expire = 19;
+   */
+  callsExpire?: Timestamp;
 };
 
 /**
@@ -587,6 +616,13 @@ export type Unneeded = Message<"plimsoll.decision.v1.Unneeded"> & {
    * @generated from field: bool dry_run = 4;
    */
   dryRun: boolean;
+
+  /**
+   * The node's UID. Another node of the same name does not inherit the clock.
+   *
+   * @generated from field: string node_uid = 5;
+   */
+  nodeUid: string;
 };
 
 /**
@@ -595,6 +631,41 @@ export type Unneeded = Message<"plimsoll.decision.v1.Unneeded"> & {
  */
 export const UnneededSchema: GenMessage<Unneeded> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_ledger, 8);
+
+/**
+ * CancelledDrain is a drain that was undone because its node was needed again.
+ *
+ * @generated from message plimsoll.decision.v1.CancelledDrain
+ */
+export type CancelledDrain = Message<"plimsoll.decision.v1.CancelledDrain"> & {
+  /**
+   * The node's name.
+   *
+   * @generated from field: string node = 1;
+   */
+  node: string;
+
+  /**
+   * The node's UID.
+   *
+   * @generated from field: string node_uid = 2;
+   */
+  nodeUid: string;
+
+  /**
+   * When it was undone.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 3;
+   */
+  time?: Timestamp;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.CancelledDrain.
+ * Use `create(CancelledDrainSchema)` to create a new message.
+ */
+export const CancelledDrainSchema: GenMessage<CancelledDrain> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 9);
 
 /**
  * Removal is a node on its way out. The agent keeps the hard taint on it for as long as the
@@ -693,7 +764,7 @@ export type Removal = Message<"plimsoll.decision.v1.Removal"> & {
  * Use `create(RemovalSchema)` to create a new message.
  */
 export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 9);
+  messageDesc(file_plimsoll_decision_v1_ledger, 10);
 
 /**
  * DrainRules are the settings of the same names that the agent drains by.
@@ -756,7 +827,7 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
  * Use `create(DrainRulesSchema)` to create a new message.
  */
 export const DrainRulesSchema: GenMessage<DrainRules> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 10);
+  messageDesc(file_plimsoll_decision_v1_ledger, 11);
 
 /**
  * TaintChange adds or removes the taint atlassian.com/escalator.
@@ -805,7 +876,7 @@ export type TaintChange = Message<"plimsoll.decision.v1.TaintChange"> & {
  * Use `create(TaintChangeSchema)` to create a new message.
  */
 export const TaintChangeSchema: GenMessage<TaintChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 11);
+  messageDesc(file_plimsoll_decision_v1_ledger, 12);
 
 /**
  * Purchase ties a kind of pending pod to the groups that grew for it.
@@ -855,6 +926,20 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
    * @generated from field: int32 waves = 6;
    */
   waves: number;
+
+  /**
+   * A new node that is empty while the pods are pending.
+   *
+   * @generated from field: string empty_node = 7;
+   */
+  emptyNode: string;
+
+  /**
+   * Since when it has been, with no such pod starting on any of the new nodes.
+   *
+   * @generated from field: google.protobuf.Timestamp empty_since = 8;
+   */
+  emptySince?: Timestamp;
 };
 
 /**
@@ -862,7 +947,7 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
  * Use `create(PurchaseSchema)` to create a new message.
  */
 export const PurchaseSchema: GenMessage<Purchase> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 12);
+  messageDesc(file_plimsoll_decision_v1_ledger, 13);
 
 /**
  * Replacement is one cheaper node bought to take the pods of dearer ones.
@@ -904,6 +989,13 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
    * @generated from field: google.protobuf.Timestamp proposed = 5;
    */
   proposed?: Timestamp;
+
+  /**
+   * The node that was bought, once it is Ready.
+   *
+   * @generated from field: string new_node = 6;
+   */
+  newNode: string;
 };
 
 /**
@@ -911,7 +1003,7 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
  * Use `create(ReplacementSchema)` to create a new message.
  */
 export const ReplacementSchema: GenMessage<Replacement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 13);
+  messageDesc(file_plimsoll_decision_v1_ledger, 14);
 
 /**
  * CallKind names a provider RPC.
