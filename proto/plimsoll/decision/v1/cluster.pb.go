@@ -686,9 +686,12 @@ type Pod struct {
 	// The names of its hostPath volumes and of its emptyDir volumes that are not in memory.
 	LocalVolumes []string `protobuf:"bytes,18,rep,name=local_volumes,json=localVolumes,proto3" json:"local_volumes,omitempty"`
 	// It mirrors a static pod.
-	Mirror        bool `protobuf:"varint,19,opt,name=mirror,proto3" json:"mirror,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Mirror bool `protobuf:"varint,19,opt,name=mirror,proto3" json:"mirror,omitempty"`
+	// How many seconds it took from its start to turn Ready or, if that cannot be told, the least that
+	// its probes allow. Zero if unknown.
+	StartupSeconds int32 `protobuf:"varint,20,opt,name=startup_seconds,json=startupSeconds,proto3" json:"startup_seconds,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -852,6 +855,13 @@ func (x *Pod) GetMirror() bool {
 		return x.Mirror
 	}
 	return false
+}
+
+func (x *Pod) GetStartupSeconds() int32 {
+	if x != nil {
+		return x.StartupSeconds
+	}
+	return 0
 }
 
 // PodSpec is what the scheduler looks at.
@@ -1642,7 +1652,9 @@ type Budget struct {
 	// unhealthyPodEvictionPolicy is AlwaysAllow.
 	AlwaysAllowUnhealthy bool `protobuf:"varint,7,opt,name=always_allow_unhealthy,json=alwaysAllowUnhealthy,proto3" json:"always_allow_unhealthy,omitempty"`
 	// The status has not caught up with the spec.
-	Stale         bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
+	// status.expectedPods. Zero if unknown.
+	ExpectedPods  int32 `protobuf:"varint,9,opt,name=expected_pods,json=expectedPods,proto3" json:"expected_pods,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1731,6 +1743,13 @@ func (x *Budget) GetStale() bool {
 		return x.Stale
 	}
 	return false
+}
+
+func (x *Budget) GetExpectedPods() int32 {
+	if x != nil {
+		return x.ExpectedPods
+	}
+	return 0
 }
 
 // Namespace is a trimmed Namespace.
@@ -2313,7 +2332,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x06\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -2336,7 +2355,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"owner_name\x18\x10 \x01(\tR\townerName\x12\x16\n" +
 	"\x06claims\x18\x11 \x03(\tR\x06claims\x12#\n" +
 	"\rlocal_volumes\x18\x12 \x03(\tR\flocalVolumes\x12\x16\n" +
-	"\x06mirror\x18\x13 \x01(\bR\x06mirror\x1a9\n" +
+	"\x06mirror\x18\x13 \x01(\bR\x06mirror\x12'\n" +
+	"\x0fstartup_seconds\x18\x14 \x01(\x05R\x0estartupSeconds\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -2407,7 +2427,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x04spec\x18\x04 \x01(\v2\x1d.plimsoll.decision.v1.PodSpecR\x04spec\x1a<\n" +
 	"\x0ePodLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xef\x02\n" +
 	"\x06Budget\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12?\n" +
@@ -2416,7 +2436,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x0fcurrent_healthy\x18\x05 \x01(\x05R\x0ecurrentHealthy\x12'\n" +
 	"\x0fdesired_healthy\x18\x06 \x01(\x05R\x0edesiredHealthy\x124\n" +
 	"\x16always_allow_unhealthy\x18\a \x01(\bR\x14alwaysAllowUnhealthy\x12\x14\n" +
-	"\x05stale\x18\b \x01(\bR\x05stale\"\xb3\x02\n" +
+	"\x05stale\x18\b \x01(\bR\x05stale\x12#\n" +
+	"\rexpected_pods\x18\t \x01(\x05R\fexpectedPods\"\xb3\x02\n" +
 	"\tNamespace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12C\n" +
 	"\x06labels\x18\x02 \x03(\v2+.plimsoll.decision.v1.Namespace.LabelsEntryR\x06labels\x12R\n" +

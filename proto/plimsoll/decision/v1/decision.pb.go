@@ -22,6 +22,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Feature is something that not every agent can do.
+type Feature int32
+
+const (
+	// Not valid.
+	Feature_FEATURE_UNSPECIFIED Feature = 0
+	// The eviction time runs from a drain's last progress, within DrainRules.max_node_drain_time, and
+	// the pods that nothing replaces are evicted last.
+	Feature_FEATURE_PACED_DRAINS Feature = 1
+	// It follows DrainRules.blocking_system_pod_disruption_timeout.
+	Feature_FEATURE_SYSTEM_POD_TIMEOUT Feature = 2
+)
+
+// Enum value maps for Feature.
+var (
+	Feature_name = map[int32]string{
+		0: "FEATURE_UNSPECIFIED",
+		1: "FEATURE_PACED_DRAINS",
+		2: "FEATURE_SYSTEM_POD_TIMEOUT",
+	}
+	Feature_value = map[string]int32{
+		"FEATURE_UNSPECIFIED":        0,
+		"FEATURE_PACED_DRAINS":       1,
+		"FEATURE_SYSTEM_POD_TIMEOUT": 2,
+	}
+)
+
+func (x Feature) Enum() *Feature {
+	p := new(Feature)
+	*p = x
+	return p
+}
+
+func (x Feature) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Feature) Descriptor() protoreflect.EnumDescriptor {
+	return file_plimsoll_decision_v1_decision_proto_enumTypes[0].Descriptor()
+}
+
+func (Feature) Type() protoreflect.EnumType {
+	return &file_plimsoll_decision_v1_decision_proto_enumTypes[0]
+}
+
+func (x Feature) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Feature.Descriptor instead.
+func (Feature) EnumDescriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_decision_proto_rawDescGZIP(), []int{0}
+}
+
 // SyncRequest is one message from an agent.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -173,7 +227,9 @@ type Hello struct {
 	// Decide and report, and call no provider but to list.
 	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The kinds that the agent knows, whether or not it can watch them now. Empty for the baseline.
-	Kinds         []Kind `protobuf:"varint,5,rep,packed,name=kinds,proto3,enum=plimsoll.decision.v1.Kind" json:"kinds,omitempty"`
+	Kinds []Kind `protobuf:"varint,5,rep,packed,name=kinds,proto3,enum=plimsoll.decision.v1.Kind" json:"kinds,omitempty"`
+	// What the agent can do that the first release's could not. The server asks for nothing else.
+	Features      []Feature `protobuf:"varint,6,rep,packed,name=features,proto3,enum=plimsoll.decision.v1.Feature" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +295,13 @@ func (x *Hello) GetDryRun() bool {
 func (x *Hello) GetKinds() []Kind {
 	if x != nil {
 		return x.Kinds
+	}
+	return nil
+}
+
+func (x *Hello) GetFeatures() []Feature {
+	if x != nil {
+		return x.Features
 	}
 	return nil
 }
@@ -687,13 +750,14 @@ const file_plimsoll_decision_v1_decision_proto_rawDesc = "" +
 	"\fsnapshot_end\x18\x03 \x01(\v2!.plimsoll.decision.v1.SnapshotEndH\x00R\vsnapshotEnd\x12;\n" +
 	"\x05delta\x18\x04 \x01(\v2#.plimsoll.decision.v1.NumberedDeltaH\x00R\x05delta\x12?\n" +
 	"\tcommitted\x18\x05 \x01(\v2\x1f.plimsoll.decision.v1.CommittedH\x00R\tcommittedB\t\n" +
-	"\amessage\"\x9c\x01\n" +
+	"\amessage\"\xd7\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x17\n" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x120\n" +
-	"\x05kinds\x18\x05 \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x05kinds\"?\n" +
+	"\x05kinds\x18\x05 \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x05kinds\x129\n" +
+	"\bfeatures\x18\x06 \x03(\x0e2\x1d.plimsoll.decision.v1.FeatureR\bfeatures\"?\n" +
 	"\vServerHello\x120\n" +
 	"\x05kinds\x18\x01 \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x05kinds\"?\n" +
 	"\vSnapshotEnd\x12\x18\n" +
@@ -719,7 +783,11 @@ const file_plimsoll_decision_v1_decision_proto_rawDesc = "" +
 	"\x03now\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"t\n" +
 	"\fPlanResponse\x12.\n" +
 	"\x04plan\x18\x01 \x01(\v2\x1a.plimsoll.decision.v1.PlanR\x04plan\x124\n" +
-	"\x06ledger\x18\x02 \x01(\v2\x1c.plimsoll.decision.v1.LedgerR\x06ledger2\xb3\x01\n" +
+	"\x06ledger\x18\x02 \x01(\v2\x1c.plimsoll.decision.v1.LedgerR\x06ledger*\\\n" +
+	"\aFeature\x12\x17\n" +
+	"\x13FEATURE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14FEATURE_PACED_DRAINS\x10\x01\x12\x1e\n" +
+	"\x1aFEATURE_SYSTEM_POD_TIMEOUT\x10\x022\xb3\x01\n" +
 	"\x0fDecisionService\x12Q\n" +
 	"\x04Sync\x12!.plimsoll.decision.v1.SyncRequest\x1a\".plimsoll.decision.v1.SyncResponse(\x010\x01\x12M\n" +
 	"\x04Plan\x12!.plimsoll.decision.v1.PlanRequest\x1a\".plimsoll.decision.v1.PlanResponseBHZFgithub.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1;decisionv1b\x06proto3"
@@ -736,52 +804,55 @@ func file_plimsoll_decision_v1_decision_proto_rawDescGZIP() []byte {
 	return file_plimsoll_decision_v1_decision_proto_rawDescData
 }
 
+var file_plimsoll_decision_v1_decision_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_plimsoll_decision_v1_decision_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_plimsoll_decision_v1_decision_proto_goTypes = []any{
-	(*SyncRequest)(nil),           // 0: plimsoll.decision.v1.SyncRequest
-	(*Hello)(nil),                 // 1: plimsoll.decision.v1.Hello
-	(*ServerHello)(nil),           // 2: plimsoll.decision.v1.ServerHello
-	(*SnapshotEnd)(nil),           // 3: plimsoll.decision.v1.SnapshotEnd
-	(*NumberedDelta)(nil),         // 4: plimsoll.decision.v1.NumberedDelta
-	(*Committed)(nil),             // 5: plimsoll.decision.v1.Committed
-	(*SyncResponse)(nil),          // 6: plimsoll.decision.v1.SyncResponse
-	(*PlanRequest)(nil),           // 7: plimsoll.decision.v1.PlanRequest
-	(*PlanResponse)(nil),          // 8: plimsoll.decision.v1.PlanResponse
-	(*Delta)(nil),                 // 9: plimsoll.decision.v1.Delta
-	(Kind)(0),                     // 10: plimsoll.decision.v1.Kind
-	(*Ledger)(nil),                // 11: plimsoll.decision.v1.Ledger
-	(*Plan)(nil),                  // 12: plimsoll.decision.v1.Plan
-	(*Groups)(nil),                // 13: plimsoll.decision.v1.Groups
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(Feature)(0),                  // 0: plimsoll.decision.v1.Feature
+	(*SyncRequest)(nil),           // 1: plimsoll.decision.v1.SyncRequest
+	(*Hello)(nil),                 // 2: plimsoll.decision.v1.Hello
+	(*ServerHello)(nil),           // 3: plimsoll.decision.v1.ServerHello
+	(*SnapshotEnd)(nil),           // 4: plimsoll.decision.v1.SnapshotEnd
+	(*NumberedDelta)(nil),         // 5: plimsoll.decision.v1.NumberedDelta
+	(*Committed)(nil),             // 6: plimsoll.decision.v1.Committed
+	(*SyncResponse)(nil),          // 7: plimsoll.decision.v1.SyncResponse
+	(*PlanRequest)(nil),           // 8: plimsoll.decision.v1.PlanRequest
+	(*PlanResponse)(nil),          // 9: plimsoll.decision.v1.PlanResponse
+	(*Delta)(nil),                 // 10: plimsoll.decision.v1.Delta
+	(Kind)(0),                     // 11: plimsoll.decision.v1.Kind
+	(*Ledger)(nil),                // 12: plimsoll.decision.v1.Ledger
+	(*Plan)(nil),                  // 13: plimsoll.decision.v1.Plan
+	(*Groups)(nil),                // 14: plimsoll.decision.v1.Groups
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_decision_proto_depIdxs = []int32{
-	1,  // 0: plimsoll.decision.v1.SyncRequest.hello:type_name -> plimsoll.decision.v1.Hello
-	9,  // 1: plimsoll.decision.v1.SyncRequest.snapshot_chunk:type_name -> plimsoll.decision.v1.Delta
-	3,  // 2: plimsoll.decision.v1.SyncRequest.snapshot_end:type_name -> plimsoll.decision.v1.SnapshotEnd
-	4,  // 3: plimsoll.decision.v1.SyncRequest.delta:type_name -> plimsoll.decision.v1.NumberedDelta
-	5,  // 4: plimsoll.decision.v1.SyncRequest.committed:type_name -> plimsoll.decision.v1.Committed
-	10, // 5: plimsoll.decision.v1.Hello.kinds:type_name -> plimsoll.decision.v1.Kind
-	10, // 6: plimsoll.decision.v1.ServerHello.kinds:type_name -> plimsoll.decision.v1.Kind
-	9,  // 7: plimsoll.decision.v1.NumberedDelta.delta:type_name -> plimsoll.decision.v1.Delta
-	11, // 8: plimsoll.decision.v1.Committed.ledger:type_name -> plimsoll.decision.v1.Ledger
-	11, // 9: plimsoll.decision.v1.SyncResponse.proposal:type_name -> plimsoll.decision.v1.Ledger
-	12, // 10: plimsoll.decision.v1.SyncResponse.plan:type_name -> plimsoll.decision.v1.Plan
-	2,  // 11: plimsoll.decision.v1.SyncResponse.hello:type_name -> plimsoll.decision.v1.ServerHello
-	9,  // 12: plimsoll.decision.v1.PlanRequest.snapshot:type_name -> plimsoll.decision.v1.Delta
-	13, // 13: plimsoll.decision.v1.PlanRequest.groups:type_name -> plimsoll.decision.v1.Groups
-	11, // 14: plimsoll.decision.v1.PlanRequest.ledger:type_name -> plimsoll.decision.v1.Ledger
-	14, // 15: plimsoll.decision.v1.PlanRequest.now:type_name -> google.protobuf.Timestamp
-	12, // 16: plimsoll.decision.v1.PlanResponse.plan:type_name -> plimsoll.decision.v1.Plan
-	11, // 17: plimsoll.decision.v1.PlanResponse.ledger:type_name -> plimsoll.decision.v1.Ledger
-	0,  // 18: plimsoll.decision.v1.DecisionService.Sync:input_type -> plimsoll.decision.v1.SyncRequest
-	7,  // 19: plimsoll.decision.v1.DecisionService.Plan:input_type -> plimsoll.decision.v1.PlanRequest
-	6,  // 20: plimsoll.decision.v1.DecisionService.Sync:output_type -> plimsoll.decision.v1.SyncResponse
-	8,  // 21: plimsoll.decision.v1.DecisionService.Plan:output_type -> plimsoll.decision.v1.PlanResponse
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 0: plimsoll.decision.v1.SyncRequest.hello:type_name -> plimsoll.decision.v1.Hello
+	10, // 1: plimsoll.decision.v1.SyncRequest.snapshot_chunk:type_name -> plimsoll.decision.v1.Delta
+	4,  // 2: plimsoll.decision.v1.SyncRequest.snapshot_end:type_name -> plimsoll.decision.v1.SnapshotEnd
+	5,  // 3: plimsoll.decision.v1.SyncRequest.delta:type_name -> plimsoll.decision.v1.NumberedDelta
+	6,  // 4: plimsoll.decision.v1.SyncRequest.committed:type_name -> plimsoll.decision.v1.Committed
+	11, // 5: plimsoll.decision.v1.Hello.kinds:type_name -> plimsoll.decision.v1.Kind
+	0,  // 6: plimsoll.decision.v1.Hello.features:type_name -> plimsoll.decision.v1.Feature
+	11, // 7: plimsoll.decision.v1.ServerHello.kinds:type_name -> plimsoll.decision.v1.Kind
+	10, // 8: plimsoll.decision.v1.NumberedDelta.delta:type_name -> plimsoll.decision.v1.Delta
+	12, // 9: plimsoll.decision.v1.Committed.ledger:type_name -> plimsoll.decision.v1.Ledger
+	12, // 10: plimsoll.decision.v1.SyncResponse.proposal:type_name -> plimsoll.decision.v1.Ledger
+	13, // 11: plimsoll.decision.v1.SyncResponse.plan:type_name -> plimsoll.decision.v1.Plan
+	3,  // 12: plimsoll.decision.v1.SyncResponse.hello:type_name -> plimsoll.decision.v1.ServerHello
+	10, // 13: plimsoll.decision.v1.PlanRequest.snapshot:type_name -> plimsoll.decision.v1.Delta
+	14, // 14: plimsoll.decision.v1.PlanRequest.groups:type_name -> plimsoll.decision.v1.Groups
+	12, // 15: plimsoll.decision.v1.PlanRequest.ledger:type_name -> plimsoll.decision.v1.Ledger
+	15, // 16: plimsoll.decision.v1.PlanRequest.now:type_name -> google.protobuf.Timestamp
+	13, // 17: plimsoll.decision.v1.PlanResponse.plan:type_name -> plimsoll.decision.v1.Plan
+	12, // 18: plimsoll.decision.v1.PlanResponse.ledger:type_name -> plimsoll.decision.v1.Ledger
+	1,  // 19: plimsoll.decision.v1.DecisionService.Sync:input_type -> plimsoll.decision.v1.SyncRequest
+	8,  // 20: plimsoll.decision.v1.DecisionService.Plan:input_type -> plimsoll.decision.v1.PlanRequest
+	7,  // 21: plimsoll.decision.v1.DecisionService.Sync:output_type -> plimsoll.decision.v1.SyncResponse
+	9,  // 22: plimsoll.decision.v1.DecisionService.Plan:output_type -> plimsoll.decision.v1.PlanResponse
+	21, // [21:23] is the sub-list for method output_type
+	19, // [19:21] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_decision_proto_init() }
@@ -805,13 +876,14 @@ func file_plimsoll_decision_v1_decision_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_decision_proto_rawDesc), len(file_plimsoll_decision_v1_decision_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_plimsoll_decision_v1_decision_proto_goTypes,
 		DependencyIndexes: file_plimsoll_decision_v1_decision_proto_depIdxs,
+		EnumInfos:         file_plimsoll_decision_v1_decision_proto_enumTypes,
 		MessageInfos:      file_plimsoll_decision_v1_decision_proto_msgTypes,
 	}.Build()
 	File_plimsoll_decision_v1_decision_proto = out.File

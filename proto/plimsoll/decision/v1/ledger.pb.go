@@ -178,7 +178,9 @@ type Ledger struct {
 	CancelledDrains []*CancelledDrain `protobuf:"bytes,14,rep,name=cancelled_drains,json=cancelledDrains,proto3" json:"cancelled_drains,omitempty"`
 	// When a round last vouched for the unneeded clocks and the proposed replacement. It is renewed
 	// every few minutes while there are any, so an old one shows that no rounds ran.
-	Observed      *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=observed,proto3" json:"observed,omitempty"`
+	Observed *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=observed,proto3" json:"observed,omitempty"`
+	// The disruption budgets under which a drain has run out of time, in order of name.
+	Stalls        []*Stall `protobuf:"bytes,16,rep,name=stalls,proto3" json:"stalls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +309,13 @@ func (x *Ledger) GetCancelledDrains() []*CancelledDrain {
 func (x *Ledger) GetObserved() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Observed
+	}
+	return nil
+}
+
+func (x *Ledger) GetStalls() []*Stall {
+	if x != nil {
+		return x.Stalls
 	}
 	return nil
 }
@@ -1195,10 +1204,18 @@ type Removal struct {
 	Forced bool `protobuf:"varint,10,opt,name=forced,proto3" json:"forced,omitempty"`
 	// Why it failed.
 	Failure string `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
-	// When the agent began to evict; the eviction time runs from here across restarts.
+	// When the agent began to evict. The drain's times run from here across restarts.
 	EvictingSince *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=evicting_since,json=evictingSince,proto3" json:"evicting_since,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The pods, as NAMESPACE/NAME, that the plan placed ahead of the usual order, and that are evicted first.
+	EvictFirst []string `protobuf:"bytes,13,rep,name=evict_first,json=evictFirst,proto3" json:"evict_first,omitempty"`
+	// Set by the agent: the fewest pods that it has had left to evict or to wait for.
+	PodsLeft int32 `protobuf:"varint,14,opt,name=pods_left,json=podsLeft,proto3" json:"pods_left,omitempty"`
+	// Set by the agent: when pods_left last fell. The eviction time runs anew from here.
+	Progressed *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=progressed,proto3" json:"progressed,omitempty"`
+	// Set by the agent: when it began to wait for the node's volumes to detach.
+	DetachingSince *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=detaching_since,json=detachingSince,proto3" json:"detaching_since,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Removal) Reset() {
@@ -1315,6 +1332,34 @@ func (x *Removal) GetEvictingSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Removal) GetEvictFirst() []string {
+	if x != nil {
+		return x.EvictFirst
+	}
+	return nil
+}
+
+func (x *Removal) GetPodsLeft() int32 {
+	if x != nil {
+		return x.PodsLeft
+	}
+	return 0
+}
+
+func (x *Removal) GetProgressed() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Progressed
+	}
+	return nil
+}
+
+func (x *Removal) GetDetachingSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DetachingSince
+	}
+	return nil
+}
+
 // DrainRules are the settings of the same names that the agent drains by.
 type DrainRules struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1322,7 +1367,7 @@ type DrainRules struct {
 	NodeDeleteDelayAfterTaint *durationpb.Duration `protobuf:"bytes,1,opt,name=node_delete_delay_after_taint,json=nodeDeleteDelayAfterTaint,proto3" json:"node_delete_delay_after_taint,omitempty"`
 	// The longest grace period that a pod is given.
 	MaxGracefulTermination *durationpb.Duration `protobuf:"bytes,2,opt,name=max_graceful_termination,json=maxGracefulTermination,proto3" json:"max_graceful_termination,omitempty"`
-	// How long refused evictions are retried.
+	// How long refused evictions are retried while the drain makes no progress.
 	MaxPodEvictionTime *durationpb.Duration `protobuf:"bytes,3,opt,name=max_pod_eviction_time,json=maxPodEvictionTime,proto3" json:"max_pod_eviction_time,omitempty"`
 	// kube-system pods with no budget block.
 	SkipNodesWithSystemPods bool `protobuf:"varint,4,opt,name=skip_nodes_with_system_pods,json=skipNodesWithSystemPods,proto3" json:"skip_nodes_with_system_pods,omitempty"`
@@ -1332,8 +1377,12 @@ type DrainRules struct {
 	SkipNodesWithCustomControllerPods bool `protobuf:"varint,6,opt,name=skip_nodes_with_custom_controller_pods,json=skipNodesWithCustomControllerPods,proto3" json:"skip_nodes_with_custom_controller_pods,omitempty"`
 	// Pods below this priority need no new home.
 	ExpendablePodsPriorityCutoff int32 `protobuf:"varint,7,opt,name=expendable_pods_priority_cutoff,json=expendablePodsPriorityCutoff,proto3" json:"expendable_pods_priority_cutoff,omitempty"`
-	unknownFields                protoimpl.UnknownFields
-	sizeCache                    protoimpl.SizeCache
+	// How long a drain may go on evicting. It is never less than max_pod_eviction_time.
+	MaxNodeDrainTime *durationpb.Duration `protobuf:"bytes,8,opt,name=max_node_drain_time,json=maxNodeDrainTime,proto3" json:"max_node_drain_time,omitempty"`
+	// The age at which a kube-system pod with no budget stops blocking. Unset for never.
+	BlockingSystemPodDisruptionTimeout *durationpb.Duration `protobuf:"bytes,9,opt,name=blocking_system_pod_disruption_timeout,json=blockingSystemPodDisruptionTimeout,proto3" json:"blocking_system_pod_disruption_timeout,omitempty"`
+	unknownFields                      protoimpl.UnknownFields
+	sizeCache                          protoimpl.SizeCache
 }
 
 func (x *DrainRules) Reset() {
@@ -1415,6 +1464,94 @@ func (x *DrainRules) GetExpendablePodsPriorityCutoff() int32 {
 	return 0
 }
 
+func (x *DrainRules) GetMaxNodeDrainTime() *durationpb.Duration {
+	if x != nil {
+		return x.MaxNodeDrainTime
+	}
+	return nil
+}
+
+func (x *DrainRules) GetBlockingSystemPodDisruptionTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.BlockingSystemPodDisruptionTimeout
+	}
+	return nil
+}
+
+// Stall is a disruption budget that held a drain up until its time ran out. For a while no drain
+// starts that would have to wait for it.
+type Stall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The budget, as NAMESPACE/NAME.
+	Budget string `protobuf:"bytes,1,opt,name=budget,proto3" json:"budget,omitempty"`
+	// When it last happened.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// How often it has happened. Each pause is four times as long as the last.
+	Count int32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// The eviction time and the drain time that it had, added up. With more, it is tried again at once.
+	TimeAllowed   *durationpb.Duration `protobuf:"bytes,4,opt,name=time_allowed,json=timeAllowed,proto3" json:"time_allowed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stall) Reset() {
+	*x = Stall{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stall) ProtoMessage() {}
+
+func (x *Stall) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stall.ProtoReflect.Descriptor instead.
+func (*Stall) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Stall) GetBudget() string {
+	if x != nil {
+		return x.Budget
+	}
+	return ""
+}
+
+func (x *Stall) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Stall) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Stall) GetTimeAllowed() *durationpb.Duration {
+	if x != nil {
+		return x.TimeAllowed
+	}
+	return nil
+}
+
 // TaintChange adds or removes the taint atlassian.com/escalator.
 type TaintChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1434,7 +1571,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1583,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1596,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -1523,7 +1660,7 @@ type Purchase struct {
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1672,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1685,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -1628,7 +1765,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1777,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1790,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -1702,7 +1839,7 @@ var File_plimsoll_decision_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xcb\x05\n" +
+	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\x80\x06\n" +
 	"\x06Ledger\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1721,7 +1858,8 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"priorities\x18\f \x01(\tR\n" +
 	"priorities\x12O\n" +
 	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
-	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\"\x88\b\n" +
+	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\x123\n" +
+	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\x88\b\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -1801,7 +1939,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x0eCancelledDrain\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9e\x03\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xdd\x04\n" +
 	"\aRemoval\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x14\n" +
@@ -1816,7 +1954,14 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x06forced\x18\n" +
 	" \x01(\bR\x06forced\x12\x18\n" +
 	"\afailure\x18\v \x01(\tR\afailure\x12A\n" +
-	"\x0eevicting_since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\revictingSince\"\xa6\x04\n" +
+	"\x0eevicting_since\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\revictingSince\x12\x1f\n" +
+	"\vevict_first\x18\r \x03(\tR\n" +
+	"evictFirst\x12\x1b\n" +
+	"\tpods_left\x18\x0e \x01(\x05R\bpodsLeft\x12:\n" +
+	"\n" +
+	"progressed\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"progressed\x12C\n" +
+	"\x0fdetaching_since\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\x0edetachingSince\"\xdf\x05\n" +
 	"\n" +
 	"DrainRules\x12[\n" +
 	"\x1dnode_delete_delay_after_taint\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x19nodeDeleteDelayAfterTaint\x12S\n" +
@@ -1825,7 +1970,14 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x1bskip_nodes_with_system_pods\x18\x04 \x01(\bR\x17skipNodesWithSystemPods\x12@\n" +
 	"\x1dskip_nodes_with_local_storage\x18\x05 \x01(\bR\x19skipNodesWithLocalStorage\x12Q\n" +
 	"&skip_nodes_with_custom_controller_pods\x18\x06 \x01(\bR!skipNodesWithCustomControllerPods\x12E\n" +
-	"\x1fexpendable_pods_priority_cutoff\x18\a \x01(\x05R\x1cexpendablePodsPriorityCutoff\"\x96\x01\n" +
+	"\x1fexpendable_pods_priority_cutoff\x18\a \x01(\x05R\x1cexpendablePodsPriorityCutoff\x12H\n" +
+	"\x13max_node_drain_time\x18\b \x01(\v2\x19.google.protobuf.DurationR\x10maxNodeDrainTime\x12m\n" +
+	"&blocking_system_pod_disruption_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\"blockingSystemPodDisruptionTimeout\"\xa3\x01\n" +
+	"\x05Stall\x12\x16\n" +
+	"\x06budget\x18\x01 \x01(\tR\x06budget\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x05R\x05count\x12<\n" +
+	"\ftime_allowed\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vtimeAllowed\"\x96\x01\n" +
 	"\vTaintChange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x10\n" +
@@ -1878,7 +2030,7 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
@@ -1894,73 +2046,81 @@ var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(*CancelledDrain)(nil),        // 11: plimsoll.decision.v1.CancelledDrain
 	(*Removal)(nil),               // 12: plimsoll.decision.v1.Removal
 	(*DrainRules)(nil),            // 13: plimsoll.decision.v1.DrainRules
-	(*TaintChange)(nil),           // 14: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 15: plimsoll.decision.v1.Purchase
-	(*Replacement)(nil),           // 16: plimsoll.decision.v1.Replacement
-	nil,                           // 17: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 18: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(*Resources)(nil),             // 21: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 22: plimsoll.provider.v1.Taint
+	(*Stall)(nil),                 // 14: plimsoll.decision.v1.Stall
+	(*TaintChange)(nil),           // 15: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 16: plimsoll.decision.v1.Purchase
+	(*Replacement)(nil),           // 17: plimsoll.decision.v1.Replacement
+	nil,                           // 18: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 19: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*Resources)(nil),             // 22: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 23: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
 	10, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
 	12, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
 	13, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	14, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	15, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	16, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	15, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	16, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	17, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
 	11, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
-	19, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
-	4,  // 9: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	4,  // 10: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	6,  // 11: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	7,  // 12: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	8,  // 13: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	9,  // 14: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	19, // 15: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	9,  // 16: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	19, // 17: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	19, // 18: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	19, // 19: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	19, // 20: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	19, // 21: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
-	19, // 22: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	19, // 23: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 24: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	5,  // 25: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	19, // 26: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	19, // 27: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	19, // 28: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	20, // 29: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	19, // 30: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	21, // 31: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	21, // 32: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	17, // 33: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	22, // 34: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	18, // 35: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	21, // 36: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	19, // 37: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	19, // 38: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 39: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	19, // 40: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	19, // 41: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	20, // 42: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	20, // 43: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	20, // 44: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	19, // 45: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	19, // 46: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	19, // 47: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	19, // 48: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	19, // 49: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	19, // 50: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	20, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	14, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
+	4,  // 10: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	4,  // 11: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	6,  // 12: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	7,  // 13: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	8,  // 14: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	9,  // 15: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	20, // 16: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	9,  // 17: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	20, // 18: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	20, // 19: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	20, // 20: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	20, // 21: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	20, // 22: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	20, // 23: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	20, // 24: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 25: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	5,  // 26: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	20, // 27: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	20, // 28: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	20, // 29: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	21, // 30: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	20, // 31: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	22, // 32: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	22, // 33: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	18, // 34: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	23, // 35: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	19, // 36: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	22, // 37: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	20, // 38: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	20, // 39: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 40: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	20, // 41: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	20, // 42: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	20, // 43: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	20, // 44: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	21, // 45: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	21, // 46: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	21, // 47: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	21, // 48: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	21, // 49: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	20, // 50: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	21, // 51: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	20, // 52: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	20, // 53: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	20, // 54: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	20, // 55: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	20, // 56: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	20, // 57: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -1975,7 +2135,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

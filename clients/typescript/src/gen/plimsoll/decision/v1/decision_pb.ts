@@ -2,8 +2,8 @@
 // @generated from file plimsoll/decision/v1/decision.proto (package plimsoll.decision.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Delta, Kind } from "./cluster_pb.js";
@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/decision.proto.
  */
 export const file_plimsoll_decision_v1_decision: GenFile = /*@__PURE__*/
-  fileDesc("CiNwbGltc29sbC9kZWNpc2lvbi92MS9kZWNpc2lvbi5wcm90bxIUcGxpbXNvbGwuZGVjaXNpb24udjEipAIKC1N5bmNSZXF1ZXN0EiwKBWhlbGxvGAEgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuSGVsbG9IABI1Cg5zbmFwc2hvdF9jaHVuaxgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhSAASOQoMc25hcHNob3RfZW5kGAMgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuU25hcHNob3RFbmRIABI0CgVkZWx0YRgEIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk51bWJlcmVkRGVsdGFIABI0Cgljb21taXR0ZWQYBSABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db21taXR0ZWRIAEIJCgdtZXNzYWdlInQKBUhlbGxvEg8KB2NsdXN0ZXIYASABKAkSDQoFYWdlbnQYAiABKAkSDwoHdmVyc2lvbhgDIAEoCRIPCgdkcnlfcnVuGAQgASgIEikKBWtpbmRzGAUgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCI4CgtTZXJ2ZXJIZWxsbxIpCgVraW5kcxgBIAMoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQiLgoLU25hcHNob3RFbmQSDwoHb2JqZWN0cxgBIAEoAxIOCgZjaHVua3MYAiABKAMiTQoNTnVtYmVyZWREZWx0YRIQCghzZXF1ZW5jZRgBIAEoBBIqCgVkZWx0YRgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhIkgKCUNvbW1pdHRlZBIsCgZsZWRnZXIYASABKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5MZWRnZXISDQoFcm91bmQYAiABKAQiqQEKDFN5bmNSZXNwb25zZRINCgVyb3VuZBgBIAEoBBIuCghwcm9wb3NhbBgCIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchIoCgRwbGFuGAMgASgLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhbhIwCgVoZWxsbxgEIAEoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNlcnZlckhlbGxvIuIBCgtQbGFuUmVxdWVzdBIPCgdjbHVzdGVyGAEgASgJEi0KCHNuYXBzaG90GAIgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuRGVsdGESLAoGZ3JvdXBzGAMgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBzEiwKBmxlZGdlchgEIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchIOCgZjb25maWcYBSABKAkSJwoDbm93GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJmCgxQbGFuUmVzcG9uc2USKAoEcGxhbhgBIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBsYW4SLAoGbGVkZ2VyGAIgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyMrMBCg9EZWNpc2lvblNlcnZpY2USUQoEU3luYxIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN5bmNSZXF1ZXN0GiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3luY1Jlc3BvbnNlKAEwARJNCgRQbGFuEiEucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhblJlcXVlc3QaIi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuUmVzcG9uc2VCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_decision_v1_groups, file_plimsoll_decision_v1_ledger, file_plimsoll_decision_v1_plan]);
+  fileDesc("CiNwbGltc29sbC9kZWNpc2lvbi92MS9kZWNpc2lvbi5wcm90bxIUcGxpbXNvbGwuZGVjaXNpb24udjEipAIKC1N5bmNSZXF1ZXN0EiwKBWhlbGxvGAEgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuSGVsbG9IABI1Cg5zbmFwc2hvdF9jaHVuaxgCIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRlbHRhSAASOQoMc25hcHNob3RfZW5kGAMgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuU25hcHNob3RFbmRIABI0CgVkZWx0YRgEIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk51bWJlcmVkRGVsdGFIABI0Cgljb21taXR0ZWQYBSABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db21taXR0ZWRIAEIJCgdtZXNzYWdlIqUBCgVIZWxsbxIPCgdjbHVzdGVyGAEgASgJEg0KBWFnZW50GAIgASgJEg8KB3ZlcnNpb24YAyABKAkSDwoHZHJ5X3J1bhgEIAEoCBIpCgVraW5kcxgFIAMoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQSLwoIZmVhdHVyZXMYBiADKA4yHS5wbGltc29sbC5kZWNpc2lvbi52MS5GZWF0dXJlIjgKC1NlcnZlckhlbGxvEikKBWtpbmRzGAEgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCIuCgtTbmFwc2hvdEVuZBIPCgdvYmplY3RzGAEgASgDEg4KBmNodW5rcxgCIAEoAyJNCg1OdW1iZXJlZERlbHRhEhAKCHNlcXVlbmNlGAEgASgEEioKBWRlbHRhGAIgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuRGVsdGEiSAoJQ29tbWl0dGVkEiwKBmxlZGdlchgBIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlZGdlchINCgVyb3VuZBgCIAEoBCKpAQoMU3luY1Jlc3BvbnNlEg0KBXJvdW5kGAEgASgEEi4KCHByb3Bvc2FsGAIgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyEigKBHBsYW4YAyABKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuEjAKBWhlbGxvGAQgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuU2VydmVySGVsbG8i4gEKC1BsYW5SZXF1ZXN0Eg8KB2NsdXN0ZXIYASABKAkSLQoIc25hcHNob3QYAiABKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5EZWx0YRIsCgZncm91cHMYAyABKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5Hcm91cHMSLAoGbGVkZ2VyGAQgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuTGVkZ2VyEg4KBmNvbmZpZxgFIAEoCRInCgNub3cYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wImYKDFBsYW5SZXNwb25zZRIoCgRwbGFuGAEgASgLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhbhIsCgZsZWRnZXIYAiABKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5MZWRnZXIqXAoHRmVhdHVyZRIXChNGRUFUVVJFX1VOU1BFQ0lGSUVEEAASGAoURkVBVFVSRV9QQUNFRF9EUkFJTlMQARIeChpGRUFUVVJFX1NZU1RFTV9QT0RfVElNRU9VVBACMrMBCg9EZWNpc2lvblNlcnZpY2USUQoEU3luYxIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN5bmNSZXF1ZXN0GiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3luY1Jlc3BvbnNlKAEwARJNCgRQbGFuEiEucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhblJlcXVlc3QaIi5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuUmVzcG9uc2VCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_decision_v1_groups, file_plimsoll_decision_v1_ledger, file_plimsoll_decision_v1_plan]);
 
 /**
  * SyncRequest is one message from an agent.
@@ -124,6 +124,13 @@ export type Hello = Message<"plimsoll.decision.v1.Hello"> & {
    * @generated from field: repeated plimsoll.decision.v1.Kind kinds = 5;
    */
   kinds: Kind[];
+
+  /**
+   * What the agent can do that the first release's could not. The server asks for nothing else.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Feature features = 6;
+   */
+  features: Feature[];
 };
 
 /**
@@ -366,6 +373,41 @@ export type PlanResponse = Message<"plimsoll.decision.v1.PlanResponse"> & {
  */
 export const PlanResponseSchema: GenMessage<PlanResponse> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_decision, 8);
+
+/**
+ * Feature is something that not every agent can do.
+ *
+ * @generated from enum plimsoll.decision.v1.Feature
+ */
+export enum Feature {
+  /**
+   * Not valid.
+   *
+   * @generated from enum value: FEATURE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The eviction time runs from a drain's last progress, within DrainRules.max_node_drain_time, and
+   * the pods that nothing replaces are evicted last.
+   *
+   * @generated from enum value: FEATURE_PACED_DRAINS = 1;
+   */
+  PACED_DRAINS = 1,
+
+  /**
+   * It follows DrainRules.blocking_system_pod_disruption_timeout.
+   *
+   * @generated from enum value: FEATURE_SYSTEM_POD_TIMEOUT = 2;
+   */
+  SYSTEM_POD_TIMEOUT = 2,
+}
+
+/**
+ * Describes the enum plimsoll.decision.v1.Feature.
+ */
+export const FeatureSchema: GenEnum<Feature> = /*@__PURE__*/
+  enumDesc(file_plimsoll_decision_v1_decision, 0);
 
 /**
  * DecisionService decides how clusters scale. It stores nothing, so any replica serves any cluster.

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/ledger.proto.
  */
 export const file_plimsoll_decision_v1_ledger: GenFile = /*@__PURE__*/
-  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIrkECgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAirAYKC0dyb3VwUmVjb3JkEgwKBG5hbWUYASABKAkSKAoEY2FsbBgCIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSFAoMbGFwc2VkX2NhbGxzGAMgASgFEjIKDnJlY2VudF9ncm93dGhzGAQgAygLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIPCgdtZW1iZXJzGAUgAygGEi8KCGFycml2YWxzGAYgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQXJyaXZhbBIqCgVzbG90cxgHIAMoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNsb3RzEi4KB2JhY2tvZmYYCCABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5CYWNrb2ZmEjMKB2xlYXJuZWQYCSABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSGAoQZGVzY3JpcHRpb25faGFzaBgKIAEoBhI3ChNkZXNjcmlwdGlvbl9jaGFuZ2VkGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI0CghleHBlY3RlZBgMIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIsCghsYXN0X2FkZBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9kZWxldGUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGxhc3RfZmFpbHVyZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbGFzdF90YWludBgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbGFzdF9zbG90GBEgASgEEjkKFWxhc3RfdmFuaXNoZWRfZmFpbHVyZRgSIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMY2FsbHNfZXhwaXJlGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSLLAwoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJ3CghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgSEAoIbm9kZV91aWQYBSABKAkiWgoOQ2FuY2VsbGVkRHJhaW4SDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKzAgoHUmVtb3ZhbBIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEg0KBWdyb3VwGAMgASgJEhAKCGluc3RhbmNlGAQgASgJEhMKC3Byb3ZpZGVyX2lkGAUgASgJEjEKBXBoYXNlGAYgASgOMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUmVtb3ZhbFBoYXNlEg4KBnJlYXNvbhgHIAEoCRIrCgdzdGFydGVkGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlbXB0eRgJIAEoCBIOCgZmb3JjZWQYCiABKAgSDwoHZmFpbHVyZRgLIAEoCRIyCg5ldmljdGluZ19zaW5jZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi6gIKCkRyYWluUnVsZXMSQAodbm9kZV9kZWxldGVfZGVsYXlfYWZ0ZXJfdGFpbnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOwoYbWF4X2dyYWNlZnVsX3Rlcm1pbmF0aW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjgKFW1heF9wb2RfZXZpY3Rpb25fdGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjChtza2lwX25vZGVzX3dpdGhfc3lzdGVtX3BvZHMYBCABKAgSJQodc2tpcF9ub2Rlc193aXRoX2xvY2FsX3N0b3JhZ2UYBSABKAgSLgomc2tpcF9ub2Rlc193aXRoX2N1c3RvbV9jb250cm9sbGVyX3BvZHMYBiABKAgSJwofZXhwZW5kYWJsZV9wb2RzX3ByaW9yaXR5X2N1dG9mZhgHIAEoBSJ0CgtUYWludENoYW5nZRIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEgsKA2FkZBgDIAEoCBIOCgZlZmZlY3QYBCABKAkSKAoEdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAizQEKCFB1cmNoYXNlEgwKBHBvZHMYASABKAYSDgoGZ3JvdXBzGAIgAygJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2Z1dGlsZV9ub2RlGAQgASgJEhAKCHByb3ZpZGVkGAUgASgFEg0KBXdhdmVzGAYgASgFEhIKCmVtcHR5X25vZGUYByABKAkSLwoLZW1wdHlfc2luY2UYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIskBCgtSZXBsYWNlbWVudBINCgVncm91cBgBIAEoCRINCgVub2RlcxgCIAMoCRIrCgdzdGFydGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtyZXRyeV9hZnRlchgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcHJvcG9zZWQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCG5ld19ub2RlGAYgASgJKnYKCENhbGxLaW5kEhkKFUNBTExfS0lORF9VTlNQRUNJRklFRBAAEhIKDkNBTExfS0lORF9HUk9XEAESGwoXQ0FMTF9LSU5EX0NBTkNFTF9HUk9XVEgQAhIeChpDQUxMX0tJTkRfREVMRVRFX0lOU1RBTkNFUxADKrIBCgxSZW1vdmFsUGhhc2USHQoZUkVNT1ZBTF9QSEFTRV9VTlNQRUNJRklFRBAAEhoKFlJFTU9WQUxfUEhBU0VfRFJBSU5JTkcQARIZChVSRU1PVkFMX1BIQVNFX0RSQUlORUQQAhIaChZSRU1PVkFMX1BIQVNFX0RFTEVUSU5HEAMSFgoSUkVNT1ZBTF9QSEFTRV9HT05FEAQSGAoUUkVNT1ZBTF9QSEFTRV9GQUlMRUQQBUJIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
+  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIuYECgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwirAYKC0dyb3VwUmVjb3JkEgwKBG5hbWUYASABKAkSKAoEY2FsbBgCIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSFAoMbGFwc2VkX2NhbGxzGAMgASgFEjIKDnJlY2VudF9ncm93dGhzGAQgAygLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIPCgdtZW1iZXJzGAUgAygGEi8KCGFycml2YWxzGAYgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQXJyaXZhbBIqCgVzbG90cxgHIAMoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNsb3RzEi4KB2JhY2tvZmYYCCABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5CYWNrb2ZmEjMKB2xlYXJuZWQYCSABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSGAoQZGVzY3JpcHRpb25faGFzaBgKIAEoBhI3ChNkZXNjcmlwdGlvbl9jaGFuZ2VkGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI0CghleHBlY3RlZBgMIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIsCghsYXN0X2FkZBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9kZWxldGUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGxhc3RfZmFpbHVyZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbGFzdF90YWludBgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbGFzdF9zbG90GBEgASgEEjkKFWxhc3RfdmFuaXNoZWRfZmFpbHVyZRgSIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMY2FsbHNfZXhwaXJlGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSLLAwoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJ3CghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgSEAoIbm9kZV91aWQYBSABKAkiWgoOQ2FuY2VsbGVkRHJhaW4SDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLAAwoHUmVtb3ZhbBIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEg0KBWdyb3VwGAMgASgJEhAKCGluc3RhbmNlGAQgASgJEhMKC3Byb3ZpZGVyX2lkGAUgASgJEjEKBXBoYXNlGAYgASgOMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUmVtb3ZhbFBoYXNlEg4KBnJlYXNvbhgHIAEoCRIrCgdzdGFydGVkGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlbXB0eRgJIAEoCBIOCgZmb3JjZWQYCiABKAgSDwoHZmFpbHVyZRgLIAEoCRIyCg5ldmljdGluZ19zaW5jZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZXZpY3RfZmlyc3QYDSADKAkSEQoJcG9kc19sZWZ0GA4gASgFEi4KCnByb2dyZXNzZWQYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjMKD2RldGFjaGluZ19zaW5jZRgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi7QMKCkRyYWluUnVsZXMSQAodbm9kZV9kZWxldGVfZGVsYXlfYWZ0ZXJfdGFpbnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOwoYbWF4X2dyYWNlZnVsX3Rlcm1pbmF0aW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjgKFW1heF9wb2RfZXZpY3Rpb25fdGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjChtza2lwX25vZGVzX3dpdGhfc3lzdGVtX3BvZHMYBCABKAgSJQodc2tpcF9ub2Rlc193aXRoX2xvY2FsX3N0b3JhZ2UYBSABKAgSLgomc2tpcF9ub2Rlc193aXRoX2N1c3RvbV9jb250cm9sbGVyX3BvZHMYBiABKAgSJwofZXhwZW5kYWJsZV9wb2RzX3ByaW9yaXR5X2N1dG9mZhgHIAEoBRI2ChNtYXhfbm9kZV9kcmFpbl90aW1lGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEkkKJmJsb2NraW5nX3N5c3RlbV9wb2RfZGlzcnVwdGlvbl90aW1lb3V0GAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIoEBCgVTdGFsbBIOCgZidWRnZXQYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFY291bnQYAyABKAUSLwoMdGltZV9hbGxvd2VkGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uInQKC1RhaW50Q2hhbmdlEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSCwoDYWRkGAMgASgIEg4KBmVmZmVjdBgEIAEoCRIoCgR0aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLNAQoIUHVyY2hhc2USDAoEcG9kcxgBIAEoBhIOCgZncm91cHMYAiADKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZnV0aWxlX25vZGUYBCABKAkSEAoIcHJvdmlkZWQYBSABKAUSDQoFd2F2ZXMYBiABKAUSEgoKZW1wdHlfbm9kZRgHIAEoCRIvCgtlbXB0eV9zaW5jZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiyQEKC1JlcGxhY2VtZW50Eg0KBWdyb3VwGAEgASgJEg0KBW5vZGVzGAIgAygJEisKB3N0YXJ0ZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3JldHJ5X2FmdGVyGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghwcm9wb3NlZBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIbmV3X25vZGUYBiABKAkqdgoIQ2FsbEtpbmQSGQoVQ0FMTF9LSU5EX1VOU1BFQ0lGSUVEEAASEgoOQ0FMTF9LSU5EX0dST1cQARIbChdDQUxMX0tJTkRfQ0FOQ0VMX0dST1dUSBACEh4KGkNBTExfS0lORF9ERUxFVEVfSU5TVEFOQ0VTEAMqsgEKDFJlbW92YWxQaGFzZRIdChlSRU1PVkFMX1BIQVNFX1VOU1BFQ0lGSUVEEAASGgoWUkVNT1ZBTF9QSEFTRV9EUkFJTklORxABEhkKFVJFTU9WQUxfUEhBU0VfRFJBSU5FRBACEhoKFlJFTU9WQUxfUEhBU0VfREVMRVRJTkcQAxIWChJSRU1PVkFMX1BIQVNFX0dPTkUQBBIYChRSRU1PVkFMX1BIQVNFX0ZBSUxFRBAFQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
 
 /**
  * Ledger is all that Plimsoll remembers about a cluster. The server proposes it, the agent
@@ -123,6 +123,13 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
    * @generated from field: google.protobuf.Timestamp observed = 15;
    */
   observed?: Timestamp;
+
+  /**
+   * The disruption budgets under which a drain has run out of time, in order of name.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Stall stalls = 16;
+   */
+  stalls: Stall[];
 };
 
 /**
@@ -752,11 +759,39 @@ export type Removal = Message<"plimsoll.decision.v1.Removal"> & {
   failure: string;
 
   /**
-   * When the agent began to evict; the eviction time runs from here across restarts.
+   * When the agent began to evict. The drain's times run from here across restarts.
    *
    * @generated from field: google.protobuf.Timestamp evicting_since = 12;
    */
   evictingSince?: Timestamp;
+
+  /**
+   * The pods, as NAMESPACE/NAME, that the plan placed ahead of the usual order, and that are evicted first.
+   *
+   * @generated from field: repeated string evict_first = 13;
+   */
+  evictFirst: string[];
+
+  /**
+   * Set by the agent: the fewest pods that it has had left to evict or to wait for.
+   *
+   * @generated from field: int32 pods_left = 14;
+   */
+  podsLeft: number;
+
+  /**
+   * Set by the agent: when pods_left last fell. The eviction time runs anew from here.
+   *
+   * @generated from field: google.protobuf.Timestamp progressed = 15;
+   */
+  progressed?: Timestamp;
+
+  /**
+   * Set by the agent: when it began to wait for the node's volumes to detach.
+   *
+   * @generated from field: google.protobuf.Timestamp detaching_since = 16;
+   */
+  detachingSince?: Timestamp;
 };
 
 /**
@@ -787,7 +822,7 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
   maxGracefulTermination?: Duration;
 
   /**
-   * How long refused evictions are retried.
+   * How long refused evictions are retried while the drain makes no progress.
    *
    * @generated from field: google.protobuf.Duration max_pod_eviction_time = 3;
    */
@@ -820,6 +855,20 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
    * @generated from field: int32 expendable_pods_priority_cutoff = 7;
    */
   expendablePodsPriorityCutoff: number;
+
+  /**
+   * How long a drain may go on evicting. It is never less than max_pod_eviction_time.
+   *
+   * @generated from field: google.protobuf.Duration max_node_drain_time = 8;
+   */
+  maxNodeDrainTime?: Duration;
+
+  /**
+   * The age at which a kube-system pod with no budget stops blocking. Unset for never.
+   *
+   * @generated from field: google.protobuf.Duration blocking_system_pod_disruption_timeout = 9;
+   */
+  blockingSystemPodDisruptionTimeout?: Duration;
 };
 
 /**
@@ -828,6 +877,49 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
  */
 export const DrainRulesSchema: GenMessage<DrainRules> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_ledger, 11);
+
+/**
+ * Stall is a disruption budget that held a drain up until its time ran out. For a while no drain
+ * starts that would have to wait for it.
+ *
+ * @generated from message plimsoll.decision.v1.Stall
+ */
+export type Stall = Message<"plimsoll.decision.v1.Stall"> & {
+  /**
+   * The budget, as NAMESPACE/NAME.
+   *
+   * @generated from field: string budget = 1;
+   */
+  budget: string;
+
+  /**
+   * When it last happened.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 2;
+   */
+  time?: Timestamp;
+
+  /**
+   * How often it has happened. Each pause is four times as long as the last.
+   *
+   * @generated from field: int32 count = 3;
+   */
+  count: number;
+
+  /**
+   * The eviction time and the drain time that it had, added up. With more, it is tried again at once.
+   *
+   * @generated from field: google.protobuf.Duration time_allowed = 4;
+   */
+  timeAllowed?: Duration;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Stall.
+ * Use `create(StallSchema)` to create a new message.
+ */
+export const StallSchema: GenMessage<Stall> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 12);
 
 /**
  * TaintChange adds or removes the taint atlassian.com/escalator.
@@ -876,7 +968,7 @@ export type TaintChange = Message<"plimsoll.decision.v1.TaintChange"> & {
  * Use `create(TaintChangeSchema)` to create a new message.
  */
 export const TaintChangeSchema: GenMessage<TaintChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 12);
+  messageDesc(file_plimsoll_decision_v1_ledger, 13);
 
 /**
  * Purchase ties a kind of pending pod to the groups that grew for it.
@@ -947,7 +1039,7 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
  * Use `create(PurchaseSchema)` to create a new message.
  */
 export const PurchaseSchema: GenMessage<Purchase> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 13);
+  messageDesc(file_plimsoll_decision_v1_ledger, 14);
 
 /**
  * Replacement is one cheaper node bought to take the pods of dearer ones.
@@ -1003,7 +1095,7 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
  * Use `create(ReplacementSchema)` to create a new message.
  */
 export const ReplacementSchema: GenMessage<Replacement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 14);
+  messageDesc(file_plimsoll_decision_v1_ledger, 15);
 
 /**
  * CallKind names a provider RPC.
