@@ -171,7 +171,9 @@ func taints(s *scenario, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	short := map[string]string{keys.ToBeDeletedTaint: "hard", keys.DeletionCandidateTaint: "soft", keys.EscalatorTaint: "escalator"}
+	short := map[string]string{
+		keys.ToBeDeletedTaint: "hard", keys.DeletionCandidateTaint: "soft", keys.EscalatorTaint: "escalator",
+	}
 	var names []string
 	for _, taint := range node.Spec.Taints {
 		names = append(names, cmp.Or(short[taint.Key], taint.Key))

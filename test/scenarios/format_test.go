@@ -193,5 +193,6 @@ func (s *scenario) compare(transcript string) error {
 		got, want, line = got[1:], want[1:], line+1
 	}
 	head := func(lines []string) string { return strings.Join(lines[:min(len(lines), 6)], "") }
-	return s.at(line, fmt.Errorf("the transcript differs from here; -update rewrites it\ngot:\n%swant:\n%s", head(got), head(want)))
+	return s.at(line, fmt.Errorf("the transcript differs from here; -update rewrites it\ngot:\n%swant:\n%s",
+		head(got), head(want)))
 }

@@ -148,7 +148,9 @@ func podOptions(app *world.App) options {
 		"run-for":     timing(world.RunFor),
 		"ready-after": timing(world.ReadyAfter),
 		"stop-after":  timing(world.StopAfter),
-		"grace":       with(duration, func(grace time.Duration) { spec.TerminationGracePeriodSeconds = new(int64(grace.Seconds())) }),
+		"grace": with(duration, func(grace time.Duration) {
+			spec.TerminationGracePeriodSeconds = new(int64(grace.Seconds()))
+		}),
 		"queue": with(word, func(queue string) {
 			spec.SchedulerName, app.Labels[keys.YuniKornQueue], app.Labels[keys.YuniKornAppID] = "yunikorn", queue, app.Name
 		}),

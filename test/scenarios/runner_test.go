@@ -112,7 +112,8 @@ func TestUpdateRewritesOnlyTheTranscript(t *testing.T) {
 func TestEachOperatorCanHoldAndFail(t *testing.T) {
 	for holds, fails := range map[string]string{"= 1": "= 2", "<= 1": "<= 0", ">= 1": ">= 2", "~ ^[01]$": "~ 2", "!~ 2": "!~ 1"} {
 		err := check(write(t, header+"expect nodes "+holds+"\nexpect nodes "+fails+"\n"), true)
-		if err == nil || strings.Contains(err.Error(), ":5:") || !strings.HasSuffix(err.Error(), ":6: expect nodes "+fails+": got 1") {
+		if err == nil || strings.Contains(err.Error(), ":5:") ||
+			!strings.HasSuffix(err.Error(), ":6: expect nodes "+fails+": got 1") {
 			t.Errorf("%s and %s: %v", holds, fails, err)
 		}
 	}

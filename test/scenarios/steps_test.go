@@ -119,7 +119,9 @@ func editTaint(s *scenario, args []string) error {
 		return err
 	}
 	return s.EditNode(args[0], func(node *corev1.Node) {
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == removed || t.MatchTaint(&added) })
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == removed || t.MatchTaint(&added)
+		})
 		if !removing {
 			node.Spec.Taints = append(node.Spec.Taints, added)
 		}

@@ -42,7 +42,10 @@ func TestSchedulerRules(t *testing.T) {
 		"requests":       {func(_ *World, web *App) { *web = *app("web", "3") }, "a-1 a-2 b-1 -"},
 		"selector":       {func(_ *World, web *App) { inZone(web, "b") }, "b-1 b-1 b-1 b-1"},
 		"soft taint":     {func(w *World, _ *App) { taint(w, corev1.TaintEffectPreferNoSchedule) }, "a-2 b-1 a-2 b-1"},
-		"taint":          {func(w *World, web *App) { taint(w, corev1.TaintEffectNoSchedule); web.Apart(keys.Hostname) }, "a-2 b-1 - -"},
+		"taint": {func(w *World, web *App) {
+			taint(w, corev1.TaintEffectNoSchedule)
+			web.Apart(keys.Hostname)
+		}, "a-2 b-1 - -"},
 		"toleration": {func(w *World, web *App) {
 			taint(w, corev1.TaintEffectNoSchedule)
 			web.Spec.Tolerations = []corev1.Toleration{{Key: "special", Operator: corev1.TolerationOpExists}}
@@ -50,12 +53,15 @@ func TestSchedulerRules(t *testing.T) {
 		"host port": {func(_ *World, web *App) {
 			web.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
 		}, "a-1 a-2 b-1 -"},
-		"anti-affinity":     {func(_ *World, web *App) { web.Apart(keys.Zone) }, "a-1 b-1 - -"},
-		"spread":            {func(_ *World, web *App) { web.Spread(keys.Zone) }, "a-1 b-1 a-2 b-1"},
-		"affinity to self":  {func(_ *World, web *App) { web.Near("web", keys.Hostname) }, "a-1 a-1 a-1 a-1"},
-		"affinity to none":  {func(_ *World, web *App) { web.Near("db", keys.Zone) }, "- - - -"},
-		"rejected":          {func(_ *World, web *App) { web.Annotations[Rejected] = "" }, "- - - -"},
-		"spread to a taint": {func(w *World, web *App) { taint(w, corev1.TaintEffectNoSchedule); web.Spread(keys.Hostname) }, "a-2 b-1 - -"},
+		"anti-affinity":    {func(_ *World, web *App) { web.Apart(keys.Zone) }, "a-1 b-1 - -"},
+		"spread":           {func(_ *World, web *App) { web.Spread(keys.Zone) }, "a-1 b-1 a-2 b-1"},
+		"affinity to self": {func(_ *World, web *App) { web.Near("web", keys.Hostname) }, "a-1 a-1 a-1 a-1"},
+		"affinity to none": {func(_ *World, web *App) { web.Near("db", keys.Zone) }, "- - - -"},
+		"rejected":         {func(_ *World, web *App) { web.Annotations[Rejected] = "" }, "- - - -"},
+		"spread to a taint": {func(w *World, web *App) {
+			taint(w, corev1.TaintEffectNoSchedule)
+			web.Spread(keys.Hostname)
+		}, "a-2 b-1 - -"},
 		"affinity": {func(w *World, web *App) {
 			must(t, w.Apply(inZone(app("db", "1"), "b").Pod()))
 			web.Near("db", keys.Zone)

@@ -20,7 +20,8 @@ func (w *World) violate(format string, args ...any) {
 
 // checkRound judges a proposal before it is committed.
 func (w *World) checkRound(plan *pb.Plan, next *pb.Ledger) {
-	if next.GetId() != w.ledger.GetId() || next.GetEpoch() != w.ledger.GetEpoch() || next.GetRevision() != w.ledger.GetRevision() {
+	if next.GetId() != w.ledger.GetId() || next.GetEpoch() != w.ledger.GetEpoch() ||
+		next.GetRevision() != w.ledger.GetRevision() {
 		w.violate("the proposal does not follow the stored ledger")
 	}
 	w.checkEveryNodeIsJudged(plan)
@@ -100,7 +101,9 @@ func (w *World) checkCall(g *Group, call *pb.Call, next *pb.Ledger) {
 		w.violate("%s passes the minimum of %d", text, listing.GetMinSize())
 	}
 	for _, n := range w.nodes {
-		cleared := slices.ContainsFunc(w.ledger.GetRemovals(), func(r *pb.Removal) bool { return w.nodeOf(r) == n && wasDrained(r) })
+		cleared := slices.ContainsFunc(w.ledger.GetRemovals(), func(r *pb.Removal) bool {
+			return w.nodeOf(r) == n && wasDrained(r)
+		})
 		if deletes(call, n.Spec.ProviderID) && !cleared {
 			w.violate("%s deletes the machine of node %s, which is not drained", text, n.Name)
 		}

@@ -119,7 +119,9 @@ func TestEveryInvariantCanBreak(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			w := twoZones(t)
 			must(t, w.Tick())
-			w.Decide = func(c *decision.Cluster, g *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*pb.Plan, *pb.Ledger, error) {
+			w.Decide = func(
+				c *decision.Cluster, g *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time,
+			) (*pb.Plan, *pb.Ledger, error) {
 				plan, next, err := decision.Decide(c, g, s, last, now)
 				commit(fault{w, t, plan, last, next})
 				return plan, next, err

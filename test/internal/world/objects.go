@@ -53,7 +53,8 @@ func (a *App) Deployment(replicas int32) *appsv1.Deployment {
 
 // StatefulSet returns a StatefulSet.
 func (a *App) StatefulSet(replicas int32) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{ObjectMeta: a.meta(), Spec: appsv1.StatefulSetSpec{Replicas: &replicas, Template: a.PodTemplateSpec}}
+	spec := appsv1.StatefulSetSpec{Replicas: &replicas, Template: a.PodTemplateSpec}
+	return &appsv1.StatefulSet{ObjectMeta: a.meta(), Spec: spec}
 }
 
 // Job returns a Job.

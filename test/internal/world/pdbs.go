@@ -93,7 +93,8 @@ func (w *World) refusal(p *pod) error {
 	}
 	b := pdbs[0]
 	if len(pdbs) > 1 {
-		return fmt.Errorf("pod %s cannot be evicted, as the disruption budgets %s and %s both cover it", NameOf(p), b.Name, pdbs[1].Name)
+		return fmt.Errorf("pod %s cannot be evicted, as the disruption budgets %s and %s both cover it",
+			NameOf(p), b.Name, pdbs[1].Name)
 	}
 	policy := b.Spec.UnhealthyPodEvictionPolicy
 	undisrupted := b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy

@@ -243,7 +243,9 @@ func (w *World) setCondition(p *pod, kind corev1.PodConditionType, status corev1
 }
 
 func (p *pod) has(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
-	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind && c.Status == status })
+	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == kind && c.Status == status
+	})
 }
 
 func (p *pod) finished() bool { return p.Status.Phase == corev1.PodSucceeded }

@@ -158,7 +158,9 @@ func (w *World) antiAffinityRules(p *pod) (all []domainRule) {
 func (w *World) spreadRules(p *pod) (all []domainRule) {
 	for _, s := range p.spreads {
 		eligible := slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool {
-			lacksKey := slices.ContainsFunc(p.spreads, func(s spread) bool { return !metav1.HasLabel(n.ObjectMeta, s.topologyKey) })
+			lacksKey := slices.ContainsFunc(p.spreads, func(s spread) bool {
+				return !metav1.HasLabel(n.ObjectMeta, s.topologyKey)
+			})
 			return lacksKey || !s.ignoresAffinity && !p.selects(n) || s.honorsTaints && p.barredFrom(n)
 		})
 		pods := count(eligible, s.topologyKey, func(other *pod) bool { return other.active() && w.matches(s.term, other) })

@@ -99,7 +99,8 @@ func (w *World) sendCalls() {
 			continue
 		}
 		again := last.id == call.GetId()
-		if again && last.answered || w.reached(call.GetNotAfter().AsTime()) || w.ProviderDown || g.Listing.GetError() != "" || w.dryRun(name) {
+		heldBack := w.ProviderDown || g.Listing.GetError() != "" || w.dryRun(name)
+		if heldBack || again && last.answered || w.reached(call.GetNotAfter().AsTime()) {
 			continue
 		}
 		refusal, answered := w.receive(g, call)

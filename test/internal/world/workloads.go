@@ -162,14 +162,17 @@ func (w *World) runDaemonSet(set *workload) {
 		}
 	}
 	for _, n := range unserved {
-		if set.selects(n) && !repels(n, set.template.Spec.Tolerations, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute) {
+		barred := repels(n, set.template.Spec.Tolerations, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
+		if set.selects(n) && !barred {
 			w.addReplica(set, set.GetName()+"-"+n.Name).tie(n)
 		}
 	}
 }
 
 func (p *pod) tie(n *node) {
-	byName := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{n.Name}}
+	byName := corev1.NodeSelectorRequirement{
+		Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{n.Name},
+	}
 	p.Spec.Affinity = cmp.Or(p.Spec.Affinity, &corev1.Affinity{})
 	p.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{byName}}},
