@@ -35,7 +35,7 @@ func wipe(t fataler, message proto.Message) {
 
 // The server shares listings between clusters, and keeps a cluster's index between rounds.
 func TestADecisionNeitherChangesItsInputNorSharesMemoryWithIt(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		drawApps(t, w)
 		w.decide()
@@ -73,7 +73,7 @@ func TestWavesDependOnLiveAndNotOnTheLedgersID(t *testing.T) {
 
 func TestNoTimerRunsOutBeforeThePlansWake(t *testing.T) {
 	woken := 0
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		w.settings.NewPodScaleUpDelay = rapid.SampledFrom([]time.Duration{0, 45 * time.Second}).Draw(t, "delay")
 		w.settings.ReplaceNodes = rapid.Bool().Draw(t, "replace")

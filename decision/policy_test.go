@@ -150,7 +150,7 @@ func TestTwentyFourTaintsMoveTheReadingOnlyWithNeitherOption(t *testing.T) {
 }
 
 func TestTaintsNeverLeaveTheWholeDemandAboveTheThreshold(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		g, demand := w.underPolicy(10, rapid.SampledFrom([]string{"", includeTainted, excludePods}).Draw(t, "option")), int64(0)
 		for range rapid.IntRange(1, 12).Draw(t, "nodes") {

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -14,20 +13,28 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/score"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// TestMain seeds the property tests. -rapid.seed and -rapid.checks still override it.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
+// check tries a property on a fixed seed and then on a fresh one. -rapid.seed takes the place of both.
+func check(t *testing.T, property func(*rapid.T)) {
+	t.Helper()
+	must(t, flag.Set("rapid.nofailfile", "true"))
+	seed := flag.Lookup("rapid.seed").Value
+	given := seed.String()
+	defer func() { must(t, seed.Set(given)) }()
+	seeds := []string{given}
+	if given == "0" {
+		seeds = []string{"1", "0"} // At zero, rapid draws a seed and prints it with a failure.
 	}
-	os.Exit(m.Run())
+	for _, value := range seeds {
+		must(t, seed.Set(value))
+		rapid.Check(t, property)
+	}
 }
 
 // left is what the node would have free with the pod on it.
@@ -137,7 +144,7 @@ func drawWorld(t *rapid.T) *world {
 }
 
 func TestSteadyDemandSettlesWithoutAlternating(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		w.settings.MaxDrainParallelism = rapid.IntRange(1, 3).Draw(t, "drains")
 		shrunk := false
@@ -154,20 +161,32 @@ func TestSteadyDemandSettlesWithoutAlternating(t *testing.T) {
 }
 
 func TestReplacementsOnlyEverLowerThePrice(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	replaced := 0
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		w.settle(nil)
 		price := w.plan.GetStatus().GetPricePerHour()
 		w.settings.ReplaceNodes = true
-		w.settle(nil)
-		if after := w.plan.GetStatus().GetPricePerHour(); after > price || len(w.podsOn("")) > 0 {
-			t.Fatalf("the price went from %v to %v, with %d pods pending", price, after, len(w.podsOn("")))
+		before := replaced
+		w.settle(func() {
+			for _, down := range w.plan.GetScaleDowns() {
+				if down.GetReason() == string(reasons.Replaced) {
+					replaced++
+				}
+			}
+		})
+		after := w.plan.GetStatus().GetPricePerHour()
+		if after > price || replaced > before && after == price || len(w.podsOn("")) > 0 {
+			t.Fatalf("%d replacements took the price from %v to %v, with %d pods pending", replaced-before, price, after, len(w.podsOn("")))
 		}
 	})
+	if replaced < 10 {
+		t.Fatalf("only %d nodes were replaced", replaced)
+	}
 }
 
 func TestAnIndexThatFollowedDeltasDecidesAsARebuiltOne(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t).eager()
 		for range rapid.IntRange(1, 30).Draw(t, "changes") {
 			pods, nodes := slices.Sorted(maps.Keys(w.pods)), slices.Sorted(maps.Keys(w.nodes))
@@ -212,7 +231,7 @@ func TestAnIndexThatFollowedDeltasDecidesAsARebuiltOne(t *testing.T) {
 }
 
 func TestBalancingMatchesOneNodeAtATime(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.settings.BalanceSimilarNodeGroups = true
 		w.settings.Expander = rapid.SampledFrom([][]string{nil, {"least-waste"}, {"random"}, {"most-pods", "least-nodes"}}).Draw(t, "expander")
@@ -244,7 +263,7 @@ func TestBalancingMatchesOneNodeAtATime(t *testing.T) {
 }
 
 func TestPlansAreSoundAndWithinLimits(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := drawWorld(t).eager()
 		drawApps(t, w)
 		w.settings.MaxNodesTotal = len(w.nodes) + rapid.IntRange(1, 12).Draw(t, "nodes")

@@ -145,7 +145,7 @@ func TestAFaultyQueuesFileIsRefused(t *testing.T) {
 // With any mix of gangs, single pods and limits: no queue is passed, no gang is split, each marked
 // pod is accounted for once, and the order in which the cluster was indexed does not matter.
 func TestQuotasAndGangsHoldInAnyPlan(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		w.group("general", 4, 1).MaxSize = rapid.Int32Range(0, 12).Draw(t, "nodes")
 		teamMax, aMax := rapid.Int64Range(1, 60).Draw(t, "team"), rapid.Int64Range(1, 30).Draw(t, "a")

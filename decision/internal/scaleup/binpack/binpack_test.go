@@ -1,11 +1,25 @@
 package binpack
 
 import (
+	"flag"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
 )
+
+var freshSeed = flag.Uint64("seed", rand.Uint64(), "the seed to try beside the fixed one")
+
+// check tries a property 100 times on a fixed seed, and as often on a fresh one.
+func check(t *testing.T, property func(*rand.Rand)) {
+	t.Logf("-seed=%d repeats this run", *freshSeed)
+	for _, seed := range []uint64{1, *freshSeed} {
+		r := rand.New(rand.NewPCG(seed, seed))
+		for range 100 {
+			property(r)
+		}
+	}
+}
 
 func randomProblem(r *rand.Rand, kinds, most int) Problem {
 	p := Problem{Budget: []int64{math.MaxInt32}}
@@ -47,15 +61,14 @@ func audit(t *testing.T, p Problem, loads []Load) (cost float64, left int) {
 }
 
 func TestPackingsKeepToRoomStockAndBudget(t *testing.T) {
-	r := rand.New(rand.NewPCG(1, 1))
-	for range 100 {
+	check(t, func(r *rand.Rand) {
 		p := randomProblem(r, 1+r.IntN(10), 30)
 		if _, left := audit(t, p, p.Solve(false)); left > 0 {
 			t.Fatalf("%d items are left out of %v", left, p)
 		}
 		p.Budget[0], p.Bins[r.IntN(3)].Stock = r.Int64N(200), r.IntN(4)
 		audit(t, p, p.Solve(false))
-	}
+	})
 }
 
 type openBin struct {
@@ -87,8 +100,7 @@ func cheapest(p Problem, items []Item, open []openBin) float64 {
 }
 
 func TestSmallProblemsAreSolvedExactly(t *testing.T) {
-	r := rand.New(rand.NewPCG(2, 2))
-	for range 100 {
+	check(t, func(r *rand.Rand) {
 		p := randomProblem(r, 1+r.IntN(3), 2)
 		var items []Item
 		for _, item := range p.Items {
@@ -97,5 +109,5 @@ func TestSmallProblemsAreSolvedExactly(t *testing.T) {
 		if cost, _ := audit(t, p, p.Solve(false)); cost != cheapest(p, items, nil) {
 			t.Fatalf("%v costs %v, and %v is possible", p, cost, cheapest(p, items, nil))
 		}
-	}
+	})
 }
