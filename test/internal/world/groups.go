@@ -38,6 +38,8 @@ type Group struct {
 	Next  []Oddity
 	Usual Oddity
 
+	// zones are set by Span.
+	zones    []string
 	machines []*machine
 	made     int
 	// lastCall is the id of the last call that came, and late the one that has yet to land.
@@ -220,13 +222,23 @@ func (w *World) launch(g *Group) *machine {
 	if m.Fails {
 		m.Failure = outOfStock()
 	}
-	m.whole = templatenode.New(name, g.Listing.GetTemplate())
-	m.whole.Spec.ProviderID, m.whole.Spec.Taints = m.GetProviderId(), slices.Concat(m.whole.Spec.Taints, m.Taints)
-	maps.Copy(m.whole.Labels, m.Labels)
-	maps.Copy(m.whole.Status.Allocatable, m.Allocatable)
-	maps.Copy(m.whole.Status.Capacity, m.Allocatable)
+	m.whole = g.newNode(name, g.NextZone(), m.Oddity)
+	m.whole.Spec.ProviderID = m.GetProviderId()
 	g.machines = append(g.machines, m)
 	return m
+}
+
+// newNode is in the template's zone, unless one is given.
+func (g *Group) newNode(name, zone string, odd Oddity) *corev1.Node {
+	n := templatenode.New(name, g.Listing.GetTemplate())
+	if zone != "" {
+		n.Labels[corev1.LabelTopologyZone] = zone
+	}
+	n.Spec.Taints = slices.Concat(n.Spec.Taints, odd.Taints)
+	maps.Copy(n.Labels, odd.Labels)
+	maps.Copy(n.Status.Allocatable, odd.Allocatable)
+	maps.Copy(n.Status.Capacity, odd.Allocatable)
+	return n
 }
 
 func (w *World) boot(m *machine) {

@@ -31,7 +31,7 @@ func (w *World) schedule() {
 	})
 	// DaemonSets go first, which stands in for the preemption that their priority would win them.
 	for _, p := range slices.Concat(daemons, pending) {
-		if n := w.bestNode(p); n != nil {
+		if n := w.bestNode(p, w.nodes); n != nil && !metav1.HasAnnotation(p.ObjectMeta, Rejected) {
 			w.bind(p, n)
 		} else {
 			w.setCondition(p, corev1.PodScheduled, corev1.ConditionFalse, corev1.PodReasonUnschedulable)
@@ -40,14 +40,11 @@ func (w *World) schedule() {
 }
 
 // bestNode returns the oldest of the nodes that score highest, or nil.
-func (w *World) bestNode(p *pod) (best *node) {
-	if metav1.HasAnnotation(p.ObjectMeta, Rejected) {
-		return nil
-	}
+func (w *World) bestNode(p *pod, among []*node) (best *node) {
 	var bestScore float64
 	var neighbours []domainRule
 	var counted bool
-	for _, n := range w.nodes {
+	for _, n := range among {
 		if p.onlyOn != "" && p.onlyOn != n.Name || !n.holds(p.requests) || p.barredFrom(n) || !p.selects(n) ||
 			slices.ContainsFunc(p.ports, n.portTaken) {
 			continue

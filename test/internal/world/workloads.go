@@ -162,11 +162,15 @@ func (w *World) runDaemonSet(set *workload) {
 		}
 	}
 	for _, n := range unserved {
-		barred := repels(n, set.template.Spec.Tolerations, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
-		if set.selects(n) && !barred {
+		if set.runsOn(n) {
 			w.addReplica(set, set.GetName()+"-"+n.Name).tie(n)
 		}
 	}
+}
+
+func (set *workload) runsOn(n *node) bool {
+	barred := repels(n, set.template.Spec.Tolerations, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute)
+	return set.selects(n) && !barred
 }
 
 func (p *pod) tie(n *node) {

@@ -89,7 +89,12 @@ func (w *World) Tick() error {
 	if w.Settings.ScanInterval <= 0 {
 		return errors.New("scan-interval must be more than zero")
 	}
-	w.now = w.now.Add(w.Settings.ScanInterval)
+	return w.Stride(w.Settings.ScanInterval)
+}
+
+// Stride is a tick of any length. What falls due within it happens at its end.
+func (w *World) Stride(length time.Duration) error {
+	w.now = w.now.Add(length)
 	for _, g := range w.groups {
 		w.runCloud(g)
 	}

@@ -1,0 +1,81 @@
+package world
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+)
+
+// These questions are answered by the world's own scheduler and controllers, so that a test can
+// judge the decision without asking it. None of them changes anything.
+
+// GroupOf returns the group that has the node's machine, or nil.
+func (w *World) GroupOf(node string) *Group {
+	if i := slices.IndexFunc(w.groups, func(g *Group) bool { return g.machine(node) != nil }); i >= 0 {
+		return w.groups[i]
+	}
+	return nil
+}
+
+// Suits reports whether a usual new node of the group, with its DaemonSets, has the room, labels and
+// taints for the pod. The zone is for a group that spans several.
+func (w *World) Suits(g *Group, zone, pod string) bool {
+	n, p := w.imagine(g, zone), w.pod(pod)
+	return n.holds(p.requests) && !p.barredFrom(n) && p.selects(n)
+}
+
+// WouldTake reports whether the scheduler could bind the pod to that node, with all other pods where they are.
+func (w *World) WouldTake(g *Group, zone, pod string) bool {
+	n := w.imagine(g, zone)
+	w.nodes = append(w.nodes, n)
+	defer func() { w.nodes = without(w.nodes, n) }()
+	return w.bestNode(w.pod(pod), []*node{n}) != nil
+}
+
+func (w *World) imagine(g *Group, zone string) *node {
+	n := &node{Node: g.newNode("imagined", zone, g.Usual), used: amounts{}}
+	for _, set := range w.workloads {
+		if set.podOwner == "DaemonSet" && set.runsOn(n) {
+			n.used.add(set.requests, 1)
+		}
+	}
+	return n
+}
+
+// Disruptions returns how many the pod's budget allows now, if it has one. Two budgets allow none.
+func (w *World) Disruptions(pod string) (allowed int32, budgeted bool) {
+	pdbs := w.pdbsOf(w.pod(pod))
+	if len(pdbs) == 1 {
+		allowed = pdbs[0].Status.DisruptionsAllowed
+	}
+	return allowed, len(pdbs) > 0
+}
+
+// WouldMove reports whether the pods of a draining node all find a place, if each in turn is evicted and goes
+// to the first of the homes that takes it.
+func (w *World) WouldMove(from string, pods, homes []string) bool {
+	source := w.node(from)
+	defer func(taints []corev1.Taint) { source.Spec.Taints = taints }(source.Spec.Taints)
+	hard := corev1.Taint{Key: keys.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule}
+	source.Spec.Taints = append(slices.Clone(source.Spec.Taints), hard)
+	defer func(pods []*pod) { source.pods = pods }(source.pods)
+	moves := func(p *pod) bool { return slices.Contains(pods, NameOf(p)) }
+	source.pods = slices.DeleteFunc(slices.Clone(source.pods), moves)
+	for _, name := range pods {
+		p := w.pod(name)
+		i := slices.IndexFunc(homes, func(home string) bool { return w.bestNode(p, []*node{w.node(home)}) != nil })
+		if i < 0 {
+			return false
+		}
+		home := w.node(homes[i])
+		home.pods = append(home.pods, p)
+		home.used.add(p.requests, 1)
+		defer func() {
+			home.pods = without(home.pods, p)
+			home.used.add(p.requests, -1)
+		}()
+	}
+	return true
+}
