@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -143,14 +144,29 @@ func drawWorld(t *rapid.T) *world {
 	return w
 }
 
+// followMoves binds the pods of the nodes that the plan removes where it expects them to go.
+func (w *world) followMoves() {
+	for _, placement := range w.plan.GetPlacements() {
+		if pod := w.pods[strings.TrimPrefix(placement.GetPod(), "default/")]; pod.GetNodeName() != "" {
+			bind(pod, placement.GetNode())
+			w.putPod(pod)
+		}
+	}
+}
+
+// A scheduler that ignores the plan may strand an evicted pod, for which a node is then bought.
+// Nothing else may grow a cluster that has shrunk, and it must settle either way.
 func TestSteadyDemandSettlesWithoutAlternating(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		w := drawWorld(t)
 		w.settings.MaxDrainParallelism = rapid.IntRange(1, 3).Draw(t, "drains")
-		shrunk := false
+		shrunk, obedient := false, rapid.Bool().Draw(t, "obedient")
 		w.settle(func() {
-			if shrunk && len(w.plan.GetScaleUps()) > 0 {
+			if shrunk && len(w.plan.GetScaleUps()) > 0 && (obedient || len(w.podsOn("")) == 0) {
 				t.Fatalf("growing by %v after shrinking, for %v", w.growth(), w.podsOn(""))
+			}
+			if obedient {
+				w.followMoves()
 			}
 			shrunk = shrunk || len(w.plan.GetScaleDowns()) > 0
 		})
