@@ -31,6 +31,7 @@ type Settings struct {
 	MemoryDifferenceRatio         float64
 	MaxAllocatableDifferenceRatio float64
 	MaxFreeDifferenceRatio        float64
+	MaxPriceDifferenceRatio       float64
 
 	// MaxNodesTotal and MaxNodesPerScaleUp are unlimited at zero.
 	MaxNodesTotal      int
@@ -117,6 +118,7 @@ func Default() Settings {
 		MemoryDifferenceRatio:         0.015,
 		MaxAllocatableDifferenceRatio: 0.05,
 		MaxFreeDifferenceRatio:        0.05,
+		MaxPriceDifferenceRatio:       0.15,
 
 		MaxNodesPerScaleUp: 1000,
 		CoresTotal:         Range{Max: 320000},

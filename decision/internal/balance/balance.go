@@ -9,15 +9,8 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
-	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
-
-// placeLabels say where a node is, or which group it is in, and not what it is.
-var placeLabels = []string{
-	keys.Hostname, keys.Zone, keys.Region, keys.BetaZone, keys.BetaRegion, keys.NodeGroup,
-	"beta.kubernetes.io/fluentd-ds-ready", "kops.k8s.io/instancegroup",
-}
 
 // Sets finds each group's similar groups when first asked.
 type Sets struct {
@@ -56,6 +49,9 @@ func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	}
 	config := s.state.Settings
 	var found []string
+	if a.Price(1) != nil && b.Price(1) != nil && !s.AboutSamePrice(a, b) {
+		found = append(found, fmt.Sprintf("price: %g against %g, and %g%% is allowed", *a.Price(1), *b.Price(1), config.MaxPriceDifferenceRatio*100))
+	}
 	if len(config.BalancingLabels) > 0 {
 		for _, key := range config.BalancingLabels {
 			if _, present := first.GetLabels()[key]; !present {
@@ -66,18 +62,24 @@ func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 		}
 		return found
 	}
-	found = beyond("capacity", amounts(first.GetCapacity()), amounts(second.GetCapacity()), 0, config.MemoryDifferenceRatio)
+	found = append(found, beyond("capacity", amounts(first.GetCapacity()), amounts(second.GetCapacity()), 0, config.MemoryDifferenceRatio)...)
 	found = append(found, beyond("allocatable", amounts(first.GetAllocatable()), amounts(second.GetAllocatable()),
 		config.MaxAllocatableDifferenceRatio, config.MaxAllocatableDifferenceRatio)...)
 	found = append(found, beyond("free after DaemonSets", s.free(a, first), s.free(b, second),
 		config.MaxFreeDifferenceRatio, config.MaxFreeDifferenceRatio)...)
-	ignored := slices.Concat(placeLabels, config.BalancingIgnoreLabels, a.Provider.GetBalancingIgnoreLabels(), b.Provider.GetBalancingIgnoreLabels())
+	ignored := slices.Concat(config.BalancingIgnoreLabels, a.Provider.GetBalancingIgnoreLabels(), b.Provider.GetBalancingIgnoreLabels())
 	for _, key := range keysOf(first.GetLabels(), second.GetLabels()) {
-		if !slices.Contains(ignored, key) {
-			found = append(found, labelDifference(key, first, second)...)
+		if differences := labelDifference(key, first, second); differences != nil && !slices.Contains(ignored, key) && !namesPlace(key) {
+			found = append(found, differences...)
 		}
 	}
 	return found
+}
+
+// AboutSamePrice reports whether two groups' costs differ by no more than the allowed share of the larger.
+func (s *Sets) AboutSamePrice(a, b *clusterstate.Group) bool {
+	const rounding = 1e-9
+	return math.Abs(a.Cost-b.Cost) <= (s.state.Settings.MaxPriceDifferenceRatio+rounding)*max(a.Cost, b.Cost)
 }
 
 // free is what the group's DaemonSets leave of the compared template. Static pods come off only

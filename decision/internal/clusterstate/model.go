@@ -16,8 +16,12 @@ const maxUpcoming = 100_000
 // ordered nodes are up, nominated pods are placed, and draining nodes are closed.
 type Model struct {
 	*fit.Sim
-	// Templates are by group ID, and nil for a group that has none.
+	// Templates are by group ID, and nil for a group that has none. That of a group which spans zones
+	// names no zone.
 	Templates []*fit.Template
+	// Variants are, by group ID, what a new node can be: one for each zone that the group spans, or
+	// else just its template.
+	Variants [][]Variant
 	// Upcoming are the nodes on the way, and Starting those that have registered, by group ID.
 	Upcoming, Starting [][]*fit.Node
 	// Slots has the slot id of each upcoming node, by node ID.
@@ -41,8 +45,8 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 	daemons := s.daemons()
 	m := &Model{
 		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual)),
-		Templates: make([]*fit.Template, len(s.Groups)),
-		Upcoming:  make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
+		Templates: make([]*fit.Template, len(s.Groups)), Variants: make([][]Variant, len(s.Groups)),
+		Upcoming: make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
 		state: s,
 	}
@@ -57,7 +61,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 			continue
 		}
 		t := m.Template(g.Name, g.Template, daemons)
-		m.Templates[g.ID] = t
+		m.Templates[g.ID], m.Variants[g.ID] = t, m.variantsOf(g, t, daemons)
 		for _, node := range g.Nodes {
 			if node.State == Starting {
 				m.AwaitDaemons(t, m.Nodes[node.Rank])
@@ -69,7 +73,9 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 			if n == maxUpcoming {
 				break
 			}
-			node := m.AddNode(t, fmt.Sprintf("%s/pending-%d", g.Name, n))
+			next := &m.Variants[g.ID][Emptiest(m.Variants[g.ID])]
+			next.Nodes++
+			node := m.AddNode(next.Template, fmt.Sprintf("%s/pending-%d", g.Name, n))
 			m.Upcoming[g.ID], m.Slots[node.ID] = append(m.Upcoming[g.ID], node), slot
 		}
 	}
@@ -104,8 +110,8 @@ func promisedLabels(shown, template map[string]string) map[string]string {
 
 // Suits reports whether an empty node of the group could run the pod, other pods aside.
 func (m *Model) Suits(pod *index.Pod, g *Group) bool {
-	t, needs := m.Templates[g.ID], m.Needs(pod)
-	return t != nil && t.Free.Holds(needs.Request) && m.Admits(needs, t)
+	needs := m.Needs(pod)
+	return slices.ContainsFunc(m.Variants[g.ID], func(v Variant) bool { return v.Free.Holds(needs.Request) && m.Admits(needs, v.Template) })
 }
 
 // Expendable reports whether the pod neither asks for a node nor holds room on one.

@@ -17,6 +17,9 @@ func (s *Sim) Finder(nodes []*Node) *Finder {
 	return f
 }
 
+// Nodes returns its list.
+func (f *Finder) Nodes() []*Node { return f.nodes }
+
 // Add puts the node that was opened last at the end of the list. Undoing its opening removes it.
 func (f *Finder) Add(node *Node) {
 	f.nodes = append(f.nodes, node)

@@ -28,8 +28,9 @@ type replicaRules struct {
 	// countedBy are the counters that count this replica group's pods.
 	countedBy []*counter
 	// moves are this simulation's changes, from which a later counter catches up.
-	moves      []move
-	neighbours *neighbourRules // nil until asked for
+	moves       []move
+	neighbours  *neighbourRules  // nil until asked for
+	preferences *preferenceRules // likewise
 }
 
 type move struct {

@@ -19,7 +19,6 @@ const (
 	nodes = iota
 	cores
 	memory
-	purchase
 	firstGPU
 )
 
@@ -54,10 +53,9 @@ func (b bound) why(code reasons.Code, words string) reasons.Why {
 func Of(s *clusterstate.State) *Totals {
 	config := s.Settings
 	t := &Totals{state: s, bounds: []bound{
-		nodes:    counted(reasons.MaxNodesTotal, config.MaxNodesTotal),
-		cores:    scaled(reasons.CoresTotal, "", config.CoresTotal.Min, config.CoresTotal.Max, milli),
-		memory:   scaled(reasons.MemoryTotal, "", config.MemoryTotal.Min, config.MemoryTotal.Max, gib),
-		purchase: counted(reasons.MaxNodesPerScaleUp, config.MaxNodesPerScaleUp),
+		nodes:  counted(reasons.MaxNodesTotal, config.MaxNodesTotal),
+		cores:  scaled(reasons.CoresTotal, "", config.CoresTotal.Min, config.CoresTotal.Max, milli),
+		memory: scaled(reasons.MemoryTotal, "", config.MemoryTotal.Min, config.MemoryTotal.Max, gib),
 	}}
 	for _, limit := range config.GPUTotal {
 		t.bounds = append(t.bounds, scaled(reasons.GPUTotal, limit.Type+":", limit.Min, limit.Max, 1))
@@ -76,7 +74,6 @@ func Of(s *clusterstate.State) *Totals {
 	for _, g := range s.Groups {
 		t.Add(t.OfGroup(g), g.Upcoming+g.LongUnregistered)
 	}
-	t.bounds[purchase].most = 0
 	for i := range t.bounds {
 		t.bounds[i].found = t.bounds[i].most
 	}
@@ -120,7 +117,7 @@ func (t *Totals) OfGroup(g *clusterstate.Group) Share {
 
 func (t *Totals) share(capacity *pb.Resources, gpus clusterstate.Accelerators) Share {
 	share := make(Share, len(t.bounds))
-	share[nodes], share[purchase] = 1, 1
+	share[nodes] = 1
 	share[cores], share[memory] = index.Clamp(capacity.GetMilliCpu()), index.Clamp(capacity.GetMemory())
 	for i, limit := range t.state.Settings.GPUTotal {
 		if limit.Type == gpus.Type {
@@ -141,31 +138,30 @@ func (t *Totals) Headroom() []int64 {
 	return room
 }
 
-// Allows reports whether one more such node keeps under every ceiling.
-func (t *Totals) Allows(share Share) bool { return t.passed(share) < 0 }
+// LeftInRound is how many more nodes --max-nodes-per-scaleup allows. It is negative when more have
+// been counted. That cap is back in full in the next round, so nothing else here but Ceiling heeds it.
+func (t *Totals) LeftInRound() int {
+	return cmp.Or(t.state.Settings.MaxNodesPerScaleUp, math.MaxInt32) - int(t.bounds[nodes].most-t.bounds[nodes].found)
+}
+
+// Allows reports whether one more such node keeps under every total's ceiling.
+func (t *Totals) Allows(share Share) bool { return t.Scarce(share) < 0 }
 
 // Ceiling says which limit forbids one more such node, if any does.
 func (t *Totals) Ceiling(share Share) reasons.Why {
-	if i := t.passed(share); i >= 0 {
+	if i := t.Scarce(share); i >= 0 {
 		return t.bounds[i].why(reasons.ClusterLimit, "another node would pass")
+	}
+	if t.LeftInRound() <= 0 {
+		return counted(reasons.MaxNodesPerScaleUp, t.state.Settings.MaxNodesPerScaleUp).why(reasons.ClusterLimit, "another node would pass")
 	}
 	return reasons.Why{}
 }
 
-func (t *Totals) passed(share Share) int {
+// Scarce returns the place in a share of the first total that forbids one more such node, or -1.
+func (t *Totals) Scarce(share Share) int {
 	for i := range t.bounds {
 		if b := &t.bounds[i]; share[i] > 0 && share[i] > b.max-b.most {
-			return i
-		}
-	}
-	return -1
-}
-
-// Scarce returns the place in a share of a total that forbids one more such node in later rounds
-// too, or -1.
-func (t *Totals) Scarce(share Share) int {
-	for i, b := range t.bounds {
-		if i != purchase && share[i] > 0 && share[i] > b.max-b.most {
 			return i
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 )
 
 // Buy opens the nodes that requests order, and then new ones for the pods that still have no place.
@@ -14,41 +15,83 @@ import (
 func (p *Packer) Buy(orders ...*demand.Request) {
 	p.order(slices.Concat(p.requests, orders))
 	if len(p.bought) > 0 {
-		p.placeOnRoom(p.podGroups)
+		p.useRoom()
 	}
 	p.holdForPurchases()
 	start := p.checkpoint()
-	p.buyFor(p.podGroups)
+	p.serve(p.podGroups)
 	p.blending, p.earlierWaves = p.staged()
 	if p.blending {
 		p.rollBack(start)
-		p.buyFor(p.podGroups)
+		p.serve(p.podGroups)
 	}
 	if tiers := p.tiersIfShort(); len(tiers) > 1 {
 		p.rollBack(start)
 		for _, tier := range tiers {
+			p.buyForCohorts(tier)
 			p.placeOnRoom(tier)
-			p.buyFor(tier)
+			p.serve(tier)
 		}
 	}
 	p.evenOutSpreads()
 	p.dropUnused()
+	p.cutToCap()
+}
+
+// serve buys for the equivalence groups, which have had what room there was.
+func (p *Packer) serve(podGroups []*equivalenceGroup) {
+	if len(p.cohorts) > 0 {
+		p.buyForCohorts(podGroups)
+		p.placeOnRoom(podGroups)
+	}
+	p.buyFor(podGroups)
+	p.reachZones(podGroups)
+}
+
+// cutToCap leaves the nodes beyond --max-nodes-per-scaleup, and their pods, to the next round. The
+// packing is made without that cap, so that it does not change what is cheapest.
+func (p *Packer) cutToCap() {
+	keep := max(len(p.bought)+p.Totals.LeftInRound(), 0)
+	if keep >= len(p.bought) {
+		return
+	}
+	cutNodes, cutPods := make([]bool, len(p.Model.Nodes)), map[*index.Pod]bool{}
+	for _, node := range p.bought[keep:] {
+		cutNodes[node.ID] = true
+		p.count(node.option, -1)
+	}
+	p.bought = p.bought[:keep]
+	p.placed = slices.DeleteFunc(p.placed, func(placed placement) bool {
+		if cutNodes[placed.node.ID] {
+			p.Model.RemovePod(p.Model.Needs(placed.pod), placed.node)
+			cutPods[placed.pod] = true
+		}
+		return cutNodes[placed.node.ID]
+	})
+	for _, eg := range p.podGroups {
+		placed := eg.pods[:eg.next]
+		slices.SortStableFunc(placed, func(a, b *index.Pod) int { return order.TrueFirst(!cutPods[a], !cutPods[b]) })
+		if first := slices.IndexFunc(placed, func(pod *index.Pod) bool { return cutPods[pod] }); first >= 0 {
+			eg.next = first
+		}
+	}
 }
 
 // tiersIfShort batches the equivalence groups by priority and, within one, puts first those with the fewest
 // groups to go to. It returns nothing unless a limit left out pods that a group could hold, and
-// that should have come before others.
+// that should have come before others, or the round's cap is about to.
 func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
 	short := func(eg *equivalenceGroup) bool {
 		return eg.left() > 0 && slices.ContainsFunc(p.suitedTo(eg), func(o *option) bool { return !o.blocked })
 	}
-	if !slices.ContainsFunc(p.podGroups, short) || len(p.bought) == 0 {
+	anyShort, capped := slices.ContainsFunc(p.podGroups, short), p.Totals.LeftInRound() < 0
+	if !anyShort && !capped || len(p.bought) == 0 {
 		return nil
 	}
 	choices := map[*equivalenceGroup]int{}
 	for _, eg := range p.podGroups {
 		for _, o := range p.options {
-			if o != nil && !o.blocked && p.holds(o, eg) {
+			if anyShort && !o.blocked && p.holds(o, eg) {
 				choices[eg]++
 			}
 		}
@@ -64,7 +107,7 @@ func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
 			tiers = append(tiers, []*equivalenceGroup{eg})
 		}
 	}
-	if !slices.ContainsFunc(slices.Concat(tiers[:len(tiers)-1]...), short) {
+	if !capped && !slices.ContainsFunc(slices.Concat(tiers[:len(tiers)-1]...), short) {
 		return nil
 	}
 	return tiers
@@ -102,7 +145,7 @@ func (p *Packer) suitedTo(eg *equivalenceGroup) []*option {
 	}
 	suited := []*option{}
 	for _, o := range p.options {
-		if o != nil && p.holds(o, eg) && (eg.independent || p.Model.CheckNew(eg.needs, o.template) == fit.Fits) {
+		if p.holds(o, eg) && (eg.independent || p.Model.CheckNew(eg.needs, o.template) == fit.Fits) {
 			suited = append(suited, o)
 		}
 	}
@@ -146,28 +189,6 @@ func (p *Packer) packInto(options []*option, podGroups []*equivalenceGroup, quic
 		}
 		p.packTogether(options, unplaced(batch), quick || batches > 1)
 	}
-}
-
-// siblings returns the option and those balanced with it. Balancing does not undo a priority.
-func (p *Packer) siblings(o *option) []*option {
-	var siblings []*option
-	for _, g := range p.Sets.Siblings(o.Group) {
-		if sibling := p.options[g.ID]; sibling != nil && sibling.rank == o.rank {
-			siblings = append(siblings, sibling)
-		}
-	}
-	return siblings
-}
-
-// smallest returns the smallest of the groups that can grow, or nil.
-func (p *Packer) smallest(options []*option) *option {
-	var smallest *option
-	for _, o := range options {
-		if p.available(o) && (smallest == nil || o.size < smallest.size) {
-			smallest = o
-		}
-	}
-	return smallest
 }
 
 func (p *Packer) dropUnused() {

@@ -17,15 +17,6 @@ func Expanders() []string {
 // preferred narrows the groups that could help by each expander in turn. The cheapest mix is
 // then made of those that remain.
 func (p *Packer) preferred(podGroups []*equivalenceGroup) []*option {
-	var field []*option
-	for _, eg := range podGroups {
-		for _, o := range p.suitedTo(eg) {
-			if p.available(o) && !slices.Contains(field, o) {
-				field = append(field, o)
-			}
-		}
-	}
-	slices.SortFunc(field, func(a, b *option) int { return a.ID - b.ID })
 	trials := map[*option]trial{}
 	tried := func(o *option) trial {
 		if _, done := trials[o]; !done {
@@ -33,7 +24,18 @@ func (p *Packer) preferred(podGroups []*equivalenceGroup) []*option {
 		}
 		return trials[o]
 	}
-	return p.narrow(field, p.state.Settings.Expander, tried)
+	return p.narrow(p.field(podGroups), p.state.Settings.Expander, tried)
+}
+
+// field returns the options that can be had and that suit any of the equivalence groups.
+func (p *Packer) field(podGroups []*equivalenceGroup) []*option {
+	suited := make([]bool, len(p.options))
+	for _, eg := range podGroups {
+		for _, o := range p.suitedTo(eg) {
+			suited[o.at] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(p.options), func(o *option) bool { return !suited[o.at] || !p.available(o) })
 }
 
 func (p *Packer) narrow(field []*option, chain []string, tried func(*option) trial) []*option {
@@ -69,14 +71,14 @@ func (p *Packer) settlePriceTies(field []*option, rest []string, tried func(*opt
 	ties := map[[2]float64][]*option{}
 	for _, o := range field {
 		const precision = 1e6
-		result := [2]float64{tried(o).pods, math.Round(tried(o).nodes * o.Cost * precision)}
+		result := [2]float64{tried(o).pods, math.Round(tried(o).cost * precision)}
 		ties[result] = append(ties[result], o)
 	}
 	var kept []*option
 	for _, tied := range ties {
 		kept = append(kept, p.narrow(tied, rest, tried)...)
 	}
-	slices.SortFunc(kept, func(a, b *option) int { return a.ID - b.ID })
+	slices.SortFunc(kept, func(a, b *option) int { return a.at - b.at })
 	return kept
 }
 
@@ -93,21 +95,29 @@ func lowest(field []*option, score func(*option) float64) []*option {
 }
 
 // trial is what buying from one group alone would come to.
-type trial struct{ pods, nodes, waste float64 }
+type trial struct{ pods, nodes, cost, waste float64 }
 
 func (p *Packer) try(o *option, podGroups []*equivalenceGroup) trial {
 	start := p.checkpoint()
 	defer p.rollBack(start)
 	p.packInto([]*option{o}, podGroups, true)
-	placed, nodes := p.placed[start.placed:], float64(len(p.bought)-start.bought)
-	if nodes == 0 {
-		return trial{nodes: math.MaxFloat64, waste: math.MaxFloat64}
+	return p.trialSince(start)
+}
+
+func (p *Packer) trialSince(start checkpoint) trial {
+	placed, bought := p.placed[start.placed:], p.bought[start.bought:]
+	if len(bought) == 0 {
+		return trial{nodes: math.MaxFloat64, cost: math.MaxFloat64, waste: math.MaxFloat64}
 	}
-	var cpu, memory float64
+	var cost, cpu, memory, cpuCapacity, memoryCapacity float64
 	for _, one := range placed {
 		cpu, memory = cpu+float64(one.podGroup.needs.Request[fit.CPU]), memory+float64(one.podGroup.needs.Request[fit.Memory])
 	}
-	capacity := o.Template.GetCapacity()
-	used := cpu/float64(max(capacity.GetMilliCpu(), 1)) + memory/float64(max(capacity.GetMemory(), 1))
-	return trial{pods: float64(len(placed)), nodes: nodes, waste: 2 - used/nodes}
+	for _, node := range bought {
+		capacity := node.option.Template.GetCapacity()
+		cost += node.option.Cost
+		cpuCapacity += float64(max(capacity.GetMilliCpu(), 1))
+		memoryCapacity += float64(max(capacity.GetMemory(), 1))
+	}
+	return trial{pods: float64(len(placed)), nodes: float64(len(bought)), cost: cost, waste: 2 - cpu/cpuCapacity - memory/memoryCapacity}
 }

@@ -48,20 +48,15 @@ func (p *Packer) packOneByOne(options []*option, dependent, independent []*equiv
 	for _, eg := range fillers {
 		eg.worth = math.Inf(1)
 		for _, o := range p.options {
-			if o != nil && p.holds(o, eg) {
+			if p.holds(o, eg) {
 				eg.worth = min(eg.worth, o.Cost*binpack.Share(eg.needs.Request, o.template.Free))
 			}
 		}
 	}
 	for _, eg := range dependent {
 		for p.useRoomFor(eg); eg.left() > 0; p.useRoomFor(eg) {
-			suited := p.suitedTo(eg)
-			best := p.bestYield(slices.DeleteFunc(slices.Clone(suited), func(o *option) bool { return !slices.Contains(options, o) || !p.available(o) }), eg, fillers, cost)
-			if best == nil {
-				break
-			}
-			best = p.smallest(slices.DeleteFunc(p.siblings(best), func(o *option) bool { return !slices.Contains(suited, o) }))
-			if p.openAndFill(best, eg, fillers) == 0 {
+			o := p.nextFor(eg, options, fillers, cost)
+			if o == nil || p.openAndFill(o, eg, fillers) == 0 {
 				break
 			}
 			for len(fillers) > 0 && fillers[0].left() == 0 {
@@ -71,18 +66,41 @@ func (p *Packer) packOneByOne(options []*option, dependent, independent []*equiv
 	}
 }
 
+// nextFor returns the option for the equivalence group's next node, or nil.
+func (p *Packer) nextFor(eg *equivalenceGroup, options []*option, fillers []*equivalenceGroup, cost func(*option) float64) *option {
+	suited := p.suitedTo(eg)
+	field := slices.DeleteFunc(slices.Clone(suited), func(o *option) bool {
+		return !p.available(o) || !slices.ContainsFunc(options, func(allowed *option) bool { return allowed.stock == o.stock })
+	})
+	best := p.bestYield(field, eg, fillers, cost)
+	if best == nil {
+		return nil
+	}
+	var rivals []*option
+	if eg.needs.Prefers() && p.Model.Checks < p.checkBudget {
+		worth := p.worthOn(best, eg, fillers)
+		rivals = slices.DeleteFunc(p.rivals(best, field), func(o *option) bool { return p.worthOn(o, eg, fillers) < worth })
+	}
+	peers := slices.DeleteFunc(p.peers(best), func(o *option) bool { return !slices.Contains(suited, o) })
+	return p.choose(peers, rivals, []take{{eg, 1}})
+}
+
+// worthOn is what openAndFill would return.
+func (p *Packer) worthOn(o *option, first *equivalenceGroup, fillers []*equivalenceGroup) float64 {
+	defer p.rollBack(p.checkpoint())
+	return p.openAndFill(o, first, fillers)
+}
+
 // bestYield returns the option whose node would hold the most worth for its cost.
 func (p *Packer) bestYield(options []*option, eg *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
-	if len(options) == 1 || len(options) > 1 && len(p.siblings(options[0])) >= len(options) &&
-		!slices.ContainsFunc(options, func(o *option) bool { return !slices.Contains(p.siblings(options[0]), o) }) {
+	if len(options) == 1 || len(options) > 1 && len(p.peers(options[0])) >= len(options) &&
+		!slices.ContainsFunc(options, func(o *option) bool { return !slices.Contains(p.peers(options[0]), o) }) {
 		return options[0]
 	}
 	var best *option
 	for _, o := range options {
 		if p.Model.Checks < p.checkBudget || o.yield == 0 {
-			start := p.checkpoint()
-			o.yield = p.openAndFill(o, eg, fillers) / cost(o)
-			p.rollBack(start)
+			o.yield = p.worthOn(o, eg, fillers) / cost(o)
 		}
 		const tie = 1e-9
 		if best == nil || o.yield > best.yield*(1+tie) || o.yield > best.yield*(1-tie) && o.Cost > best.Cost {
@@ -96,19 +114,19 @@ func (p *Packer) bestYield(options []*option, eg *equivalenceGroup, fillers []*e
 // take one of the first equivalence group.
 func (p *Packer) openAndFill(o *option, first *equivalenceGroup, fillers []*equivalenceGroup) float64 {
 	node, worth := p.open(o).Node, 0.0
-	take := func(eg *equivalenceGroup) {
+	fill := func(eg *equivalenceGroup) {
 		for eg.left() > 0 && node.Free.Holds(eg.needs.Request) && p.Model.Check(eg.needs, node) == fit.Fits {
 			p.put(eg, node)
 			worth += eg.worth
 		}
 	}
-	take(first)
+	fill(first)
 	if worth == 0 {
 		return 0
 	}
 	p.Model.Checks += len(fillers)
 	for _, eg := range fillers {
-		take(eg)
+		fill(eg)
 	}
 	return worth
 }

@@ -4,7 +4,6 @@ package scaleup
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
@@ -29,8 +28,10 @@ type Packer struct {
 	// start is the model's mark from before the packer changed it.
 	start int
 
-	// options are by group ID, and nil for a group with no template.
+	// stocks are by group ID, and nil for a group with no template. options are all of theirs.
+	stocks    []*stock
 	options   []*option
+	cohorts   []*cohort
 	podGroups []*equivalenceGroup
 	finder    *fit.Finder
 	placed    []placement
@@ -46,20 +47,6 @@ type Packer struct {
 	checkBudget int
 }
 
-// option is a group as something to buy.
-type option struct {
-	*clusterstate.Group
-	template *fit.Template
-	share    limits.Share
-	blocked  bool
-	// size is the group's size for balancing, with the nodes bought so far.
-	size, bought int
-	// rank is its priority under the priority expander.
-	rank int
-	// yield is how well a node of it filled when last tried.
-	yield float64
-}
-
 // equivalenceGroup is pods that fit the same nodes, oldest first.
 type equivalenceGroup struct {
 	pods []*index.Pod
@@ -69,6 +56,8 @@ type equivalenceGroup struct {
 	independent  bool
 	gpu          bool
 	weight       float64
+	// seeks are the replica groups whose pods would meet its required affinity.
+	seeks []*index.ReplicaGroup
 	// cursor is where in the finder the last one went.
 	cursor int
 	// suited are the options whose new node would take it, cached when it is independent.
@@ -85,13 +74,6 @@ type placement struct {
 	node     *fit.Node
 }
 
-type newNode struct {
-	*fit.Node
-	option *option
-	// ordered is set when the node is wanted even with no pod for it.
-	ordered bool
-}
-
 // New models the cluster afresh, and places what it can of the admitted requests on the nodes that
 // are there or on the way. Buy does the rest.
 func New(s *clusterstate.State, priorities Priorities, requests []*demand.Request) *Packer {
@@ -104,7 +86,7 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 	p.prepare(p.recallPurchases(pods))
 	if len(p.podGroups) > 0 {
 		p.finder = model.Finder(p.roomInOrder())
-		p.placeOnRoom(p.podGroups)
+		p.useRoom()
 	}
 	return p
 }
@@ -112,29 +94,23 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 func (p *Packer) prepare(pods []*index.Pod) {
 	const checksPerPod, baseChecks = 200, 200_000
 	p.start, p.checkBudget, p.finder = p.Model.Mark(), p.Model.Checks+baseChecks+checksPerPod*len(pods), p.Model.Finder(nil)
-	p.options = make([]*option, len(p.state.Groups))
-	for _, g := range p.state.Groups {
-		if t := p.Model.Templates[g.ID]; t != nil {
-			p.options[g.ID] = &option{
-				Group: g, template: t, share: p.Totals.OfGroup(g), blocked: p.state.ScaleUpBlocked(g).Given(),
-				size: g.Size(), rank: p.priorities.ranks[g],
-			}
-		}
-	}
+	p.addOptions()
 	p.podGroups = p.groupPods(pods)
+	p.cohorts = findCohorts(p.podGroups)
 }
 
 // groupPods returns the pods' equivalence groups, those that are hardest to place first.
 func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
 	bySpec, byNeeds := map[*index.SchedulingSpec]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
+	seeks, sought := p.affinitiesAmong(pods)
 	for _, pod := range pods {
 		needs := p.Model.Needs(pod)
 		eg := byNeeds[needs]
 		if eg == nil {
-			independent := p.Model.Independent(needs)
+			independent := p.Model.Independent(needs) && !sought[pod.Replicas]
 			eg = bySpec[pod.Replicas.Scheduling]
 			if eg == nil || !independent {
-				eg = &equivalenceGroup{needs: needs, independent: independent}
+				eg = &equivalenceGroup{needs: needs, independent: independent, seeks: seeks[pod.Replicas]}
 				podGroups = append(podGroups, eg)
 			}
 			byNeeds[needs] = eg
@@ -194,6 +170,18 @@ func (p *Packer) roomInOrder() []*fit.Node {
 		}
 	}
 	return slices.Concat(ready, readyGPU, upcoming, upcomingGPU)
+}
+
+// useRoom places what it can without buying. A cohort that has no room as a whole is left for Buy.
+func (p *Packer) useRoom() {
+	waiting := map[*equivalenceGroup]bool{}
+	for _, c := range p.cohorts {
+		p.seatOnRoom(c)
+		for _, eg := range c.anchors {
+			waiting[eg] = c.left() > 0
+		}
+	}
+	p.placeOnRoom(slices.DeleteFunc(slices.Clone(p.podGroups), func(eg *equivalenceGroup) bool { return waiting[eg] }))
 }
 
 // placeOnRoom places what it can of the equivalence groups without buying. One pod can make way for another, by
@@ -261,39 +249,6 @@ func (p *Packer) unplaceable() map[*index.Pod]bool {
 		}
 	}
 	return pods
-}
-
-func (p *Packer) available(o *option) bool {
-	return !o.blocked && o.bought < o.Room() && p.Totals.Allows(o.share)
-}
-
-func (p *Packer) open(o *option) *newNode {
-	node := &newNode{Node: p.Model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
-	p.opened++
-	p.finder.Add(node.Node)
-	p.bought = append(p.bought, node)
-	p.count(o, 1)
-	return node
-}
-
-func (p *Packer) count(o *option, nodes int) {
-	o.bought, o.size = o.bought+nodes, o.size+nodes
-	p.Totals.Add(o.share, nodes)
-}
-
-// order opens the nodes that requests ask of groups outright, as far as the limits allow.
-func (p *Packer) order(requests []*demand.Request) {
-	wanted := make([]int, len(p.options))
-	for _, r := range requests {
-		if r.Group != nil && !r.Held.Given() {
-			wanted[r.Group.ID] = max(wanted[r.Group.ID], r.Nodes)
-		}
-	}
-	for id, o := range p.options {
-		for n := 0; o != nil && n < wanted[id] && p.available(o); n++ {
-			p.open(o).ordered = true
-		}
-	}
 }
 
 type checkpoint struct{ sim, placed, bought int }

@@ -158,7 +158,7 @@ func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes 
 // idleNode returns a node of the purchase that is empty, though one like it should take the pod.
 func (p *Packer) idleNode(record *pb.Purchase, pod *index.Pod) *clusterstate.Node {
 	for _, g := range p.groupsOf(record) {
-		if empty := p.freshIn(g, record).empty; empty != nil && p.Model.CheckNew(p.Model.Needs(pod), p.Model.Templates[g.ID]) == fit.Fits {
+		if empty := p.freshIn(g, record).empty; empty != nil && p.Model.CheckNew(p.Model.Needs(pod), p.Model.TemplateOf(empty)) == fit.Fits {
 			return empty
 		}
 	}

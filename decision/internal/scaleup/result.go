@@ -21,15 +21,15 @@ type Result struct {
 // Result reads the packing off.
 func (p *Packer) Result() Result {
 	wave, number := p.wave()
-	asked, askedOf := make([]*option, len(p.Model.Nodes)), map[*option]int{}
+	asked, askedOf := make([]*option, len(p.Model.Nodes)), map[*stock]int{}
 	for _, node := range wave {
 		if o := node.option; o.CanCall() {
 			asked[node.ID] = o
-			askedOf[o]++
+			askedOf[o.stock]++
 		}
 	}
 	result := Result{Placements: p.placements(asked), Unhelped: p.unhelped(), Purchases: p.nextPurchases(asked, wave, number)}
-	for _, o := range p.options {
+	for _, o := range p.stocks {
 		if o == nil || o.bought == 0 {
 			continue
 		}
@@ -50,12 +50,12 @@ func (p *Packer) Result() Result {
 // placements gives a new node a slot only if it is asked for now. asked is by node ID.
 func (p *Packer) placements(asked []*option) []*pb.Placement {
 	type named struct{ name, group, slot string }
-	nodes, numbered, slots := make([]named, len(p.Model.Nodes)), map[*option]int{}, map[*option]int{}
+	nodes, numbered, slots := make([]named, len(p.Model.Nodes)), map[*stock]int{}, map[*stock]int{}
 	for id, slot := range p.Model.Slots {
 		nodes[id].slot = slot
 	}
 	for _, node := range p.bought {
-		o := node.option
+		o := node.option.stock
 		nodes[node.ID] = named{name: o.Name + "/" + strconv.Itoa(numbered[o]), group: o.Name}
 		numbered[o]++
 		if asked[node.ID] != nil {

@@ -21,46 +21,74 @@ func (p *Packer) packTogether(options []*option, podGroups []*equivalenceGroup, 
 		}
 		problem.Items = append(problem.Items, item)
 	}
-	type batch struct {
-		binpack.Load
-		among []*option
-	}
 	var loads []binpack.Load
 	if p.blending && !quick {
 		loads = problem.Blend(p.premium())
 	} else {
 		loads = problem.Solve(quick)
 	}
-	var batches []batch
+	var batches []*batch
 	for _, load := range loads {
-		batches = append(batches, batch{load, slices.DeleteFunc(p.siblings(options[load.Bin]), func(o *option) bool { return !p.carries(o, podGroups, load) })})
+		b := &batch{nodes: load.Repeat}
+		for _, t := range load.Takes {
+			b.takes = append(b.takes, take{podGroups[t.Item], t.Count})
+		}
+		unfit := func(o *option) bool { return !p.carries(o, b.takes) }
+		b.peers = slices.DeleteFunc(p.peers(options[load.Bin]), unfit)
+		if prefers(b.takes) {
+			b.rivals = slices.DeleteFunc(p.rivals(options[load.Bin], options), unfit)
+		}
+		batches = append(batches, b)
 	}
 	// Nodes that have a choice of group go last, to even out those that have none.
-	slices.SortStableFunc(batches, func(a, b batch) int { return cmp.Compare(len(a.among), len(b.among)) })
-	for _, load := range batches {
-		for range load.Repeat {
-			o := p.smallest(load.among)
-			if o == nil {
-				break
-			}
-			node := p.open(o)
-			for _, take := range load.Takes {
-				for range take.Count {
-					p.put(podGroups[take.Item], node.Node)
-				}
-			}
+	slices.SortStableFunc(batches, func(a, b *batch) int {
+		return cmp.Compare(len(a.peers)+len(a.rivals), len(b.peers)+len(b.rivals))
+	})
+	// A zone's turn comes round again once its group's other zones have had theirs.
+	for bought := -1; bought < len(p.bought); {
+		bought = len(p.bought)
+		for _, b := range batches {
+			p.openBatch(b)
 		}
 	}
 }
 
-func (p *Packer) carries(o *option, podGroups []*equivalenceGroup, load binpack.Load) bool {
+// batch is a number of nodes to fill alike, with the options that could carry them.
+type batch struct {
+	nodes         int
+	takes         []take
+	peers, rivals []*option
+}
+
+// openBatch stops after a node of a group that spans zones, so that batches which need one of its
+// zones get their turns.
+func (p *Packer) openBatch(b *batch) {
+	for b.nodes > 0 {
+		o := p.choose(b.peers, b.rivals, b.takes)
+		if o == nil {
+			return
+		}
+		node := p.open(o)
+		b.nodes--
+		for _, t := range b.takes {
+			for range t.pods {
+				p.put(t.podGroup, node.Node)
+			}
+		}
+		if o.zone != "" {
+			return
+		}
+	}
+}
+
+func (p *Packer) carries(o *option, takes []take) bool {
 	total, wanted := make(fit.Vector, len(o.template.Free)), false
-	for _, take := range load.Takes {
-		if !p.holds(o, podGroups[take.Item]) {
+	for _, t := range takes {
+		if !p.holds(o, t.podGroup) {
 			return false
 		}
-		wanted = wanted || slices.Contains(p.suitedTo(podGroups[take.Item]), o)
-		total.Add(podGroups[take.Item].needs.Request, int64(take.Count))
+		wanted = wanted || slices.Contains(p.suitedTo(t.podGroup), o)
+		total.Add(t.podGroup.needs.Request, int64(t.pods))
 	}
 	return wanted && o.template.Free.Holds(total)
 }

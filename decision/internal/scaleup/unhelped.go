@@ -49,18 +49,22 @@ func (p *Packer) Verdicts(pod *index.Pod) (verdicts []*pb.Verdict) {
 func (p *Packer) refusals(pod *index.Pod) []refusal {
 	needs := p.Model.Needs(pod)
 	suited := p.suitedTo(&equivalenceGroup{needs: needs})
-	refusals := make([]refusal, len(p.options))
+	refusals := make([]refusal, len(p.stocks))
 	for id, g := range p.state.Groups {
 		refusals[id] = refusal{p.refuse(g, needs, suited), g.Name}
 	}
 	return refusals
 }
 
+// refuse speaks for the group's zone that comes nearest to taking the pod.
 func (p *Packer) refuse(g *clusterstate.Group, needs *fit.Needs, suited []*option) reasons.Why {
-	o, blocked := p.options[g.ID], p.state.ScaleUpBlocked(g)
-	if o == nil {
+	s, blocked := p.stocks[g.ID], p.state.ScaleUpBlocked(g)
+	if s == nil {
 		return blocked
 	}
+	o := slices.MinFunc(s.options, func(a, b *option) int {
+		return cmp.Or(order.TrueFirst(slices.Contains(suited, a), slices.Contains(suited, b)), cmp.Compare(a.inZone, b.inZone))
+	})
 	switch rule, detail := p.Model.ExplainNew(needs, o.template); {
 	case rule != fit.Fits:
 		return reasons.Because(reasons.Code(rule), detail)
@@ -68,7 +72,10 @@ func (p *Packer) refuse(g *clusterstate.Group, needs *fit.Needs, suited []*optio
 		return reasons.Because(reasons.GPUNotNeeded, "it has GPUs, and a plain node can hold the pod")
 	case blocked.Given():
 		return blocked
-	case o.bought >= o.Room():
+	case o.detour() > len(s.options):
+		detail := fmt.Sprintf("the pod needs zone %s, and the group's next %d nodes would go to its other zones", o.zone, o.detour())
+		return reasons.Because(reasons.NoGroupFits, detail)
+	case o.bought+o.detour() >= o.Room():
 		return reasons.Because(reasons.GroupAtMax, fmt.Sprintf("it is at its maximum of %d nodes", g.Max))
 	}
 	return p.Totals.Ceiling(o.share)

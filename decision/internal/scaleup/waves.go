@@ -65,9 +65,9 @@ func (p *Packer) wave() (now []*newNode, number int) {
 	if len(p.bought) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
 		return p.bought, number
 	}
-	taken := map[*option]int{}
+	taken := map[*stock]int{}
 	return slices.DeleteFunc(slices.Clone(p.bought), func(node *newNode) bool {
-		taken[node.option]++
-		return !node.ordered && taken[node.option] > int(math.Ceil(waveShare*float64(node.option.bought)))
+		taken[node.option.stock]++
+		return !node.ordered && taken[node.option.stock] > int(math.Ceil(waveShare*float64(node.option.bought)))
 	}), number
 }

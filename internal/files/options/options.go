@@ -62,6 +62,8 @@ func scaleUpOptions(s *settings.Settings) []Option {
 			"share by which each allocatable resource of similar groups may differ"},
 		{"max-free-difference-ratio", share.one(&s.MaxFreeDifferenceRatio),
 			"share by which what similar groups have free after DaemonSets may differ"},
+		{"max-price-difference-ratio", share.one(&s.MaxPriceDifferenceRatio),
+			"share by which the prices of similar groups may differ, and of those among which pods' preferences choose"},
 	}
 }
 

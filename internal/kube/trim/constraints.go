@@ -11,7 +11,7 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// constraints returns nil for a pod with no hard rule but its requests.
+// constraints returns nil for a pod with no rule but its requests.
 func constraints(pod *corev1.Pod) *pb.Constraints {
 	var (
 		nodes      *pb.NodeSelector
@@ -28,8 +28,10 @@ func constraints(pod *corev1.Pod) *pb.Constraints {
 			away = affinityTerms(pod, affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 		}
 	}
-	tolerated, ports, spread, unknown := tolerations(pod.Spec.Tolerations), hostPorts(&pod.Spec), spreads(pod), unmodelled(pod)
-	if nodes == nil && len(pod.Spec.NodeSelector)+len(near)+len(away)+len(tolerated)+len(ports)+len(spread)+len(unknown) == 0 {
+	tolerated, ports, spread, unknown := tolerations(pod.Spec.Tolerations), hostPorts(&pod.Spec), spreads(pod, true), unmodelled(pod)
+	preferred := preferences(pod)
+	if nodes == nil && preferred == nil &&
+		len(pod.Spec.NodeSelector)+len(near)+len(away)+len(tolerated)+len(ports)+len(spread)+len(unknown) == 0 {
 		return nil
 	}
 	return &pb.Constraints{
@@ -41,6 +43,7 @@ func constraints(pod *corev1.Pod) *pb.Constraints {
 		AntiAffinity: away,
 		Spreads:      spread,
 		Unmodelled:   unknown,
+		Preferences:  preferred,
 	}
 }
 
@@ -118,11 +121,12 @@ func ownLabels(pod *corev1.Pod, keys []string, operator metav1.LabelSelectorOper
 	return out
 }
 
-func spreads(pod *corev1.Pod) []*pb.Spread {
+// spreads returns the hard constraints, or the soft ones.
+func spreads(pod *corev1.Pod, hard bool) []*pb.Spread {
 	var out []*pb.Spread
 	for i := range pod.Spec.TopologySpreadConstraints {
 		constraint := &pod.Spec.TopologySpreadConstraints[i]
-		if constraint.WhenUnsatisfiable == corev1.ScheduleAnyway {
+		if (constraint.WhenUnsatisfiable == corev1.ScheduleAnyway) == hard {
 			continue
 		}
 		spread := &pb.Spread{

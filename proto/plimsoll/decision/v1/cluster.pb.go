@@ -956,7 +956,9 @@ type Constraints struct {
 	// Topology spread constraints whose action is DoNotSchedule.
 	Spreads []*Spread `protobuf:"bytes,7,rep,name=spreads,proto3" json:"spreads,omitempty"`
 	// What it uses that Plimsoll does not model, such as "resource claims".
-	Unmodelled    []string `protobuf:"bytes,8,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
+	Unmodelled []string `protobuf:"bytes,8,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
+	// What it would like, which never keeps it off a node.
+	Preferences   *Preferences `protobuf:"bytes,20,opt,name=preferences,proto3" json:"preferences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1047,6 +1049,187 @@ func (x *Constraints) GetUnmodelled() []string {
 	return nil
 }
 
+func (x *Constraints) GetPreferences() *Preferences {
+	if x != nil {
+		return x.Preferences
+	}
+	return nil
+}
+
+// Preferences are a pod's soft rules, less those on the host name, which say nothing about a group.
+type Preferences struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Preferred node affinity.
+	Nodes []*PreferredNodes `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Preferred pod affinity and, with negative weights, anti-affinity.
+	Pods []*PreferredPods `protobuf:"bytes,2,rep,name=pods,proto3" json:"pods,omitempty"`
+	// Topology spread constraints whose action is ScheduleAnyway.
+	Spreads       []*Spread `protobuf:"bytes,3,rep,name=spreads,proto3" json:"spreads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preferences) Reset() {
+	*x = Preferences{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preferences) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preferences) ProtoMessage() {}
+
+func (x *Preferences) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preferences.ProtoReflect.Descriptor instead.
+func (*Preferences) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Preferences) GetNodes() []*PreferredNodes {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Preferences) GetPods() []*PreferredPods {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *Preferences) GetSpreads() []*Spread {
+	if x != nil {
+		return x.Spreads
+	}
+	return nil
+}
+
+// PreferredNodes is one term of preferred node affinity.
+type PreferredNodes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1 to 100.
+	Weight int32 `protobuf:"varint,1,opt,name=weight,proto3" json:"weight,omitempty"`
+	// The nodes.
+	Selector      *NodeSelector `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreferredNodes) Reset() {
+	*x = PreferredNodes{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreferredNodes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreferredNodes) ProtoMessage() {}
+
+func (x *PreferredNodes) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreferredNodes.ProtoReflect.Descriptor instead.
+func (*PreferredNodes) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PreferredNodes) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *PreferredNodes) GetSelector() *NodeSelector {
+	if x != nil {
+		return x.Selector
+	}
+	return nil
+}
+
+// PreferredPods is one term of preferred pod affinity or anti-affinity.
+type PreferredPods struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From -100 to 100.
+	Weight int32 `protobuf:"varint,1,opt,name=weight,proto3" json:"weight,omitempty"`
+	// The pods.
+	Term          *AffinityTerm `protobuf:"bytes,2,opt,name=term,proto3" json:"term,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreferredPods) Reset() {
+	*x = PreferredPods{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreferredPods) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreferredPods) ProtoMessage() {}
+
+func (x *PreferredPods) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreferredPods.ProtoReflect.Descriptor instead.
+func (*PreferredPods) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PreferredPods) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+func (x *PreferredPods) GetTerm() *AffinityTerm {
+	if x != nil {
+		return x.Term
+	}
+	return nil
+}
+
 // NodeSelector matches a node when any of its terms does.
 type NodeSelector struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1058,7 +1241,7 @@ type NodeSelector struct {
 
 func (x *NodeSelector) Reset() {
 	*x = NodeSelector{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1253,7 @@ func (x *NodeSelector) String() string {
 func (*NodeSelector) ProtoMessage() {}
 
 func (x *NodeSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1266,7 @@ func (x *NodeSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSelector.ProtoReflect.Descriptor instead.
 func (*NodeSelector) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeSelector) GetTerms() []*NodeSelectorTerm {
@@ -1106,7 +1289,7 @@ type NodeSelectorTerm struct {
 
 func (x *NodeSelectorTerm) Reset() {
 	*x = NodeSelectorTerm{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1301,7 @@ func (x *NodeSelectorTerm) String() string {
 func (*NodeSelectorTerm) ProtoMessage() {}
 
 func (x *NodeSelectorTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1314,7 @@ func (x *NodeSelectorTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSelectorTerm.ProtoReflect.Descriptor instead.
 func (*NodeSelectorTerm) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeSelectorTerm) GetLabels() []*Requirement {
@@ -1163,7 +1346,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1358,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1371,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Requirement) GetKey() string {
@@ -1224,7 +1407,7 @@ type LabelSelector struct {
 
 func (x *LabelSelector) Reset() {
 	*x = LabelSelector{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1419,7 @@ func (x *LabelSelector) String() string {
 func (*LabelSelector) ProtoMessage() {}
 
 func (x *LabelSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1432,7 @@ func (x *LabelSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LabelSelector.ProtoReflect.Descriptor instead.
 func (*LabelSelector) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LabelSelector) GetRequirements() []*Requirement {
@@ -1276,7 +1459,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1471,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1484,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Toleration) GetKey() string {
@@ -1347,7 +1530,7 @@ type HostPort struct {
 
 func (x *HostPort) Reset() {
 	*x = HostPort{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1542,7 @@ func (x *HostPort) String() string {
 func (*HostPort) ProtoMessage() {}
 
 func (x *HostPort) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1555,7 @@ func (x *HostPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostPort.ProtoReflect.Descriptor instead.
 func (*HostPort) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *HostPort) GetIp() string {
@@ -1413,7 +1596,7 @@ type AffinityTerm struct {
 
 func (x *AffinityTerm) Reset() {
 	*x = AffinityTerm{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1608,7 @@ func (x *AffinityTerm) String() string {
 func (*AffinityTerm) ProtoMessage() {}
 
 func (x *AffinityTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1621,7 @@ func (x *AffinityTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AffinityTerm.ProtoReflect.Descriptor instead.
 func (*AffinityTerm) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AffinityTerm) GetSelector() *LabelSelector {
@@ -1490,7 +1673,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1685,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1698,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Spread) GetSelector() *LabelSelector {
@@ -1578,7 +1761,7 @@ type DaemonSet struct {
 
 func (x *DaemonSet) Reset() {
 	*x = DaemonSet{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1773,7 @@ func (x *DaemonSet) String() string {
 func (*DaemonSet) ProtoMessage() {}
 
 func (x *DaemonSet) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1786,7 @@ func (x *DaemonSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DaemonSet.ProtoReflect.Descriptor instead.
 func (*DaemonSet) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DaemonSet) GetNamespace() string {
@@ -1661,7 +1844,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1856,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1869,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Budget) GetNamespace() string {
@@ -1767,7 +1950,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1962,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1975,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Namespace) GetName() string {
@@ -1845,7 +2028,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +2040,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +2053,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Volume) GetName() string {
@@ -1974,7 +2157,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1986,7 +2169,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2182,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Claim) GetNamespace() string {
@@ -2096,7 +2279,7 @@ type StorageClass struct {
 
 func (x *StorageClass) Reset() {
 	*x = StorageClass{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2291,7 @@ func (x *StorageClass) String() string {
 func (*StorageClass) ProtoMessage() {}
 
 func (x *StorageClass) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2304,7 @@ func (x *StorageClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageClass.ProtoReflect.Descriptor instead.
 func (*StorageClass) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StorageClass) GetName() string {
@@ -2165,7 +2348,7 @@ type CsiNode struct {
 
 func (x *CsiNode) Reset() {
 	*x = CsiNode{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2177,7 +2360,7 @@ func (x *CsiNode) String() string {
 func (*CsiNode) ProtoMessage() {}
 
 func (x *CsiNode) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2190,7 +2373,7 @@ func (x *CsiNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CsiNode.ProtoReflect.Descriptor instead.
 func (*CsiNode) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CsiNode) GetName() string {
@@ -2222,7 +2405,7 @@ type ConfigMap struct {
 
 func (x *ConfigMap) Reset() {
 	*x = ConfigMap{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2234,7 +2417,7 @@ func (x *ConfigMap) String() string {
 func (*ConfigMap) ProtoMessage() {}
 
 func (x *ConfigMap) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2247,7 +2430,7 @@ func (x *ConfigMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigMap.ProtoReflect.Descriptor instead.
 func (*ConfigMap) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ConfigMap) GetNamespace() string {
@@ -2367,7 +2550,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\brequests\x18\x01 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\brequests\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x05R\bpriority\x12%\n" +
 	"\x0escheduler_name\x18\x03 \x01(\tR\rschedulerName\x12C\n" +
-	"\vconstraints\x18\x04 \x01(\v2!.plimsoll.decision.v1.ConstraintsR\vconstraints\"\xd5\x04\n" +
+	"\vconstraints\x18\x04 \x01(\v2!.plimsoll.decision.v1.ConstraintsR\vconstraints\"\x9a\x05\n" +
 	"\vConstraints\x12X\n" +
 	"\rnode_selector\x18\x01 \x03(\v23.plimsoll.decision.v1.Constraints.NodeSelectorEntryR\fnodeSelector\x12G\n" +
 	"\rnode_affinity\x18\x02 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\fnodeAffinity\x12B\n" +
@@ -2379,10 +2562,21 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\aspreads\x18\a \x03(\v2\x1c.plimsoll.decision.v1.SpreadR\aspreads\x12\x1e\n" +
 	"\n" +
 	"unmodelled\x18\b \x03(\tR\n" +
-	"unmodelled\x1a?\n" +
+	"unmodelled\x12C\n" +
+	"\vpreferences\x18\x14 \x01(\v2!.plimsoll.decision.v1.PreferencesR\vpreferences\x1a?\n" +
 	"\x11NodeSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x01\n" +
+	"\vPreferences\x12:\n" +
+	"\x05nodes\x18\x01 \x03(\v2$.plimsoll.decision.v1.PreferredNodesR\x05nodes\x127\n" +
+	"\x04pods\x18\x02 \x03(\v2#.plimsoll.decision.v1.PreferredPodsR\x04pods\x126\n" +
+	"\aspreads\x18\x03 \x03(\v2\x1c.plimsoll.decision.v1.SpreadR\aspreads\"h\n" +
+	"\x0ePreferredNodes\x12\x16\n" +
+	"\x06weight\x18\x01 \x01(\x05R\x06weight\x12>\n" +
+	"\bselector\x18\x02 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\bselector\"_\n" +
+	"\rPreferredPods\x12\x16\n" +
+	"\x06weight\x18\x01 \x01(\x05R\x06weight\x126\n" +
+	"\x04term\x18\x02 \x01(\v2\".plimsoll.decision.v1.AffinityTermR\x04term\"L\n" +
 	"\fNodeSelector\x12<\n" +
 	"\x05terms\x18\x01 \x03(\v2&.plimsoll.decision.v1.NodeSelectorTermR\x05terms\"\x88\x01\n" +
 	"\x10NodeSelectorTerm\x129\n" +
@@ -2528,7 +2722,7 @@ func file_plimsoll_decision_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_plimsoll_decision_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_plimsoll_decision_v1_cluster_proto_goTypes = []any{
 	(Kind)(0),                // 0: plimsoll.decision.v1.Kind
 	(PodPhase)(0),            // 1: plimsoll.decision.v1.PodPhase
@@ -2539,93 +2733,102 @@ var file_plimsoll_decision_v1_cluster_proto_goTypes = []any{
 	(*Pod)(nil),              // 6: plimsoll.decision.v1.Pod
 	(*PodSpec)(nil),          // 7: plimsoll.decision.v1.PodSpec
 	(*Constraints)(nil),      // 8: plimsoll.decision.v1.Constraints
-	(*NodeSelector)(nil),     // 9: plimsoll.decision.v1.NodeSelector
-	(*NodeSelectorTerm)(nil), // 10: plimsoll.decision.v1.NodeSelectorTerm
-	(*Requirement)(nil),      // 11: plimsoll.decision.v1.Requirement
-	(*LabelSelector)(nil),    // 12: plimsoll.decision.v1.LabelSelector
-	(*Toleration)(nil),       // 13: plimsoll.decision.v1.Toleration
-	(*HostPort)(nil),         // 14: plimsoll.decision.v1.HostPort
-	(*AffinityTerm)(nil),     // 15: plimsoll.decision.v1.AffinityTerm
-	(*Spread)(nil),           // 16: plimsoll.decision.v1.Spread
-	(*DaemonSet)(nil),        // 17: plimsoll.decision.v1.DaemonSet
-	(*Budget)(nil),           // 18: plimsoll.decision.v1.Budget
-	(*Namespace)(nil),        // 19: plimsoll.decision.v1.Namespace
-	(*Volume)(nil),           // 20: plimsoll.decision.v1.Volume
-	(*Claim)(nil),            // 21: plimsoll.decision.v1.Claim
-	(*StorageClass)(nil),     // 22: plimsoll.decision.v1.StorageClass
-	(*CsiNode)(nil),          // 23: plimsoll.decision.v1.CsiNode
-	(*ConfigMap)(nil),        // 24: plimsoll.decision.v1.ConfigMap
-	nil,                      // 25: plimsoll.decision.v1.Resources.OtherEntry
-	nil,                      // 26: plimsoll.decision.v1.Node.LabelsEntry
-	nil,                      // 27: plimsoll.decision.v1.Node.AnnotationsEntry
-	nil,                      // 28: plimsoll.decision.v1.Pod.LabelsEntry
-	nil,                      // 29: plimsoll.decision.v1.Pod.AnnotationsEntry
-	nil,                      // 30: plimsoll.decision.v1.Constraints.NodeSelectorEntry
-	nil,                      // 31: plimsoll.decision.v1.DaemonSet.PodLabelsEntry
-	nil,                      // 32: plimsoll.decision.v1.Namespace.LabelsEntry
-	nil,                      // 33: plimsoll.decision.v1.Namespace.AnnotationsEntry
-	nil,                      // 34: plimsoll.decision.v1.Volume.LabelsEntry
-	nil,                      // 35: plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
-	nil,                      // 36: plimsoll.decision.v1.ConfigMap.DataEntry
-	(*v1.Taint)(nil),         // 37: plimsoll.provider.v1.Taint
+	(*Preferences)(nil),      // 9: plimsoll.decision.v1.Preferences
+	(*PreferredNodes)(nil),   // 10: plimsoll.decision.v1.PreferredNodes
+	(*PreferredPods)(nil),    // 11: plimsoll.decision.v1.PreferredPods
+	(*NodeSelector)(nil),     // 12: plimsoll.decision.v1.NodeSelector
+	(*NodeSelectorTerm)(nil), // 13: plimsoll.decision.v1.NodeSelectorTerm
+	(*Requirement)(nil),      // 14: plimsoll.decision.v1.Requirement
+	(*LabelSelector)(nil),    // 15: plimsoll.decision.v1.LabelSelector
+	(*Toleration)(nil),       // 16: plimsoll.decision.v1.Toleration
+	(*HostPort)(nil),         // 17: plimsoll.decision.v1.HostPort
+	(*AffinityTerm)(nil),     // 18: plimsoll.decision.v1.AffinityTerm
+	(*Spread)(nil),           // 19: plimsoll.decision.v1.Spread
+	(*DaemonSet)(nil),        // 20: plimsoll.decision.v1.DaemonSet
+	(*Budget)(nil),           // 21: plimsoll.decision.v1.Budget
+	(*Namespace)(nil),        // 22: plimsoll.decision.v1.Namespace
+	(*Volume)(nil),           // 23: plimsoll.decision.v1.Volume
+	(*Claim)(nil),            // 24: plimsoll.decision.v1.Claim
+	(*StorageClass)(nil),     // 25: plimsoll.decision.v1.StorageClass
+	(*CsiNode)(nil),          // 26: plimsoll.decision.v1.CsiNode
+	(*ConfigMap)(nil),        // 27: plimsoll.decision.v1.ConfigMap
+	nil,                      // 28: plimsoll.decision.v1.Resources.OtherEntry
+	nil,                      // 29: plimsoll.decision.v1.Node.LabelsEntry
+	nil,                      // 30: plimsoll.decision.v1.Node.AnnotationsEntry
+	nil,                      // 31: plimsoll.decision.v1.Pod.LabelsEntry
+	nil,                      // 32: plimsoll.decision.v1.Pod.AnnotationsEntry
+	nil,                      // 33: plimsoll.decision.v1.Constraints.NodeSelectorEntry
+	nil,                      // 34: plimsoll.decision.v1.DaemonSet.PodLabelsEntry
+	nil,                      // 35: plimsoll.decision.v1.Namespace.LabelsEntry
+	nil,                      // 36: plimsoll.decision.v1.Namespace.AnnotationsEntry
+	nil,                      // 37: plimsoll.decision.v1.Volume.LabelsEntry
+	nil,                      // 38: plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
+	nil,                      // 39: plimsoll.decision.v1.ConfigMap.DataEntry
+	(*v1.Taint)(nil),         // 40: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_cluster_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Delta.removals:type_name -> plimsoll.decision.v1.ObjectKey
 	5,  // 1: plimsoll.decision.v1.Delta.nodes:type_name -> plimsoll.decision.v1.Node
 	6,  // 2: plimsoll.decision.v1.Delta.pods:type_name -> plimsoll.decision.v1.Pod
-	17, // 3: plimsoll.decision.v1.Delta.daemon_sets:type_name -> plimsoll.decision.v1.DaemonSet
-	18, // 4: plimsoll.decision.v1.Delta.budgets:type_name -> plimsoll.decision.v1.Budget
-	19, // 5: plimsoll.decision.v1.Delta.namespaces:type_name -> plimsoll.decision.v1.Namespace
-	20, // 6: plimsoll.decision.v1.Delta.volumes:type_name -> plimsoll.decision.v1.Volume
-	21, // 7: plimsoll.decision.v1.Delta.claims:type_name -> plimsoll.decision.v1.Claim
-	22, // 8: plimsoll.decision.v1.Delta.storage_classes:type_name -> plimsoll.decision.v1.StorageClass
-	23, // 9: plimsoll.decision.v1.Delta.csi_nodes:type_name -> plimsoll.decision.v1.CsiNode
-	24, // 10: plimsoll.decision.v1.Delta.config_maps:type_name -> plimsoll.decision.v1.ConfigMap
+	20, // 3: plimsoll.decision.v1.Delta.daemon_sets:type_name -> plimsoll.decision.v1.DaemonSet
+	21, // 4: plimsoll.decision.v1.Delta.budgets:type_name -> plimsoll.decision.v1.Budget
+	22, // 5: plimsoll.decision.v1.Delta.namespaces:type_name -> plimsoll.decision.v1.Namespace
+	23, // 6: plimsoll.decision.v1.Delta.volumes:type_name -> plimsoll.decision.v1.Volume
+	24, // 7: plimsoll.decision.v1.Delta.claims:type_name -> plimsoll.decision.v1.Claim
+	25, // 8: plimsoll.decision.v1.Delta.storage_classes:type_name -> plimsoll.decision.v1.StorageClass
+	26, // 9: plimsoll.decision.v1.Delta.csi_nodes:type_name -> plimsoll.decision.v1.CsiNode
+	27, // 10: plimsoll.decision.v1.Delta.config_maps:type_name -> plimsoll.decision.v1.ConfigMap
 	0,  // 11: plimsoll.decision.v1.Delta.unwatched_kinds:type_name -> plimsoll.decision.v1.Kind
 	0,  // 12: plimsoll.decision.v1.Delta.watched_kinds:type_name -> plimsoll.decision.v1.Kind
 	0,  // 13: plimsoll.decision.v1.ObjectKey.kind:type_name -> plimsoll.decision.v1.Kind
-	25, // 14: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
-	26, // 15: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
-	27, // 16: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
-	37, // 17: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
+	28, // 14: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
+	29, // 15: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
+	30, // 16: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
+	40, // 17: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
 	4,  // 18: plimsoll.decision.v1.Node.allocatable:type_name -> plimsoll.decision.v1.Resources
 	4,  // 19: plimsoll.decision.v1.Node.capacity:type_name -> plimsoll.decision.v1.Resources
-	28, // 20: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
-	29, // 21: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
+	31, // 20: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
+	32, // 21: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
 	7,  // 22: plimsoll.decision.v1.Pod.spec:type_name -> plimsoll.decision.v1.PodSpec
 	1,  // 23: plimsoll.decision.v1.Pod.phase:type_name -> plimsoll.decision.v1.PodPhase
 	4,  // 24: plimsoll.decision.v1.PodSpec.requests:type_name -> plimsoll.decision.v1.Resources
 	8,  // 25: plimsoll.decision.v1.PodSpec.constraints:type_name -> plimsoll.decision.v1.Constraints
-	30, // 26: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
-	9,  // 27: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	13, // 28: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
-	14, // 29: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
-	15, // 30: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	15, // 31: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	16, // 32: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
-	10, // 33: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
-	11, // 34: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
-	11, // 35: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
-	11, // 36: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
-	12, // 37: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	12, // 38: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
-	12, // 39: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	31, // 40: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
-	7,  // 41: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
-	12, // 42: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	32, // 43: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
-	33, // 44: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
-	34, // 45: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
-	9,  // 46: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	12, // 47: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	9,  // 48: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
-	35, // 49: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
-	36, // 50: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	33, // 26: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
+	12, // 27: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	16, // 28: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
+	17, // 29: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
+	18, // 30: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	18, // 31: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	19, // 32: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
+	9,  // 33: plimsoll.decision.v1.Constraints.preferences:type_name -> plimsoll.decision.v1.Preferences
+	10, // 34: plimsoll.decision.v1.Preferences.nodes:type_name -> plimsoll.decision.v1.PreferredNodes
+	11, // 35: plimsoll.decision.v1.Preferences.pods:type_name -> plimsoll.decision.v1.PreferredPods
+	19, // 36: plimsoll.decision.v1.Preferences.spreads:type_name -> plimsoll.decision.v1.Spread
+	12, // 37: plimsoll.decision.v1.PreferredNodes.selector:type_name -> plimsoll.decision.v1.NodeSelector
+	18, // 38: plimsoll.decision.v1.PreferredPods.term:type_name -> plimsoll.decision.v1.AffinityTerm
+	13, // 39: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
+	14, // 40: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
+	14, // 41: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
+	14, // 42: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
+	15, // 43: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	15, // 44: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
+	15, // 45: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	34, // 46: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
+	7,  // 47: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
+	15, // 48: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	35, // 49: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
+	36, // 50: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
+	37, // 51: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
+	12, // 52: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	15, // 53: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	12, // 54: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
+	38, // 55: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
+	39, // 56: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_cluster_proto_init() }
@@ -2639,7 +2842,7 @@ func file_plimsoll_decision_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_cluster_proto_rawDesc), len(file_plimsoll_decision_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   35,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/cluster.proto.
  */
 export const file_plimsoll_decision_v1_cluster: GenFile = /*@__PURE__*/
-  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9jbHVzdGVyLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSKRBQoFRGVsdGESMQoIcmVtb3ZhbHMYASADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSKQoFbm9kZXMYAiADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlEicKBHBvZHMYAyADKAsyGS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QSNAoLZGFlbW9uX3NldHMYBCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQSLQoHYnVkZ2V0cxgFIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJ1ZGdldBIzCgpuYW1lc3BhY2VzGAYgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuTmFtZXNwYWNlEi0KB3ZvbHVtZXMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5Wb2x1bWUSKwoGY2xhaW1zGAggAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuQ2xhaW0SOwoPc3RvcmFnZV9jbGFzc2VzGAkgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNsYXNzEjAKCWNzaV9ub2RlcxgKIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNzaU5vZGUSNAoLY29uZmlnX21hcHMYCyADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db25maWdNYXASMwoPdW53YXRjaGVkX2tpbmRzGAwgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBIxCg13YXRjaGVkX2tpbmRzGA0gAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCJWCglPYmplY3RLZXkSKAoEa2luZBgBIAEoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQSEQoJbmFtZXNwYWNlGAIgASgJEgwKBG5hbWUYAyABKAkipQEKCVJlc291cmNlcxIRCgltaWxsaV9jcHUYASABKAMSDgoGbWVtb3J5GAIgASgDEgwKBHBvZHMYAyABKAMSOQoFb3RoZXIYBCADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMuT3RoZXJFbnRyeRosCgpPdGhlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAEi1AQKBE5vZGUSDAoEbmFtZRgBIAEoCRILCgN1aWQYAiABKAkSNgoGbGFiZWxzGAMgAygLMiYucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZS5MYWJlbHNFbnRyeRJACgthbm5vdGF0aW9ucxgEIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGUuQW5ub3RhdGlvbnNFbnRyeRIrCgZ0YWludHMYBSADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBIVCg11bnNjaGVkdWxhYmxlGAYgASgIEhMKC3Byb3ZpZGVyX2lkGAcgASgJEjQKC2FsbG9jYXRhYmxlGAggASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAkgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEg0KBXJlYWR5GAogASgIEhoKEnJlYWR5X2NoYW5nZWRfdW5peBgLIAEoAxIUCgxjcmVhdGVkX3VuaXgYDCABKAMSEAoIZGVsZXRpbmcYDSABKAgSEQoJc3VzcGVuZGVkGA4gASgIEhUKDXJ1bnNfcGxpbXNvbGwYDyABKAgSFQoNZm9yZWlnbl9kcmFpbhgQIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL6BAoDUG9kEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA3VpZBgDIAEoCRI1CgZsYWJlbHMYBCADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuTGFiZWxzRW50cnkSPwoLYW5ub3RhdGlvbnMYBSADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuQW5ub3RhdGlvbnNFbnRyeRIrCgRzcGVjGAYgASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuUG9kU3BlYxIRCglub2RlX25hbWUYByABKAkSGwoTbm9taW5hdGVkX25vZGVfbmFtZRgIIAEoCRItCgVwaGFzZRgJIAEoDjIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFBoYXNlEhUKDXVuc2NoZWR1bGFibGUYCiABKAgSDQoFcmVhZHkYCyABKAgSFAoMY3JlYXRlZF91bml4GAwgASgDEhQKDHN0YXJ0ZWRfdW5peBgNIAEoAxIUCgxkZWxldGVkX3VuaXgYDiABKAMSEgoKb3duZXJfa2luZBgPIAEoCRISCgpvd25lcl9uYW1lGBAgASgJEg4KBmNsYWltcxgRIAMoCRIVCg1sb2NhbF92b2x1bWVzGBIgAygJEg4KBm1pcnJvchgTIAEoCBIXCg9zdGFydHVwX3NlY29uZHMYFCABKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARoyChBBbm5vdGF0aW9uc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEingEKB1BvZFNwZWMSMQoIcmVxdWVzdHMYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSEAoIcHJpb3JpdHkYAiABKAUSFgoOc2NoZWR1bGVyX25hbWUYAyABKAkSNgoLY29uc3RyYWludHMYBCABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5Db25zdHJhaW50cyLoAwoLQ29uc3RyYWludHMSSgoNbm9kZV9zZWxlY3RvchgBIAMoCzIzLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbnN0cmFpbnRzLk5vZGVTZWxlY3RvckVudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISNQoLdG9sZXJhdGlvbnMYAyADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ub2xlcmF0aW9uEjIKCmhvc3RfcG9ydHMYBCADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5Ib3N0UG9ydBI0CghhZmZpbml0eRgFIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybRI5Cg1hbnRpX2FmZmluaXR5GAYgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuQWZmaW5pdHlUZXJtEi0KB3NwcmVhZHMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5TcHJlYWQSEgoKdW5tb2RlbGxlZBgIIAMoCRozChFOb2RlU2VsZWN0b3JFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkUKDE5vZGVTZWxlY3RvchI1CgV0ZXJtcxgBIAMoCzImLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVTZWxlY3RvclRlcm0ieAoQTm9kZVNlbGVjdG9yVGVybRIxCgZsYWJlbHMYASADKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXF1aXJlbWVudBIxCgZmaWVsZHMYAiADKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXF1aXJlbWVudCI8CgtSZXF1aXJlbWVudBILCgNrZXkYASABKAkSEAoIb3BlcmF0b3IYAiABKAkSDgoGdmFsdWVzGAMgAygJIkgKDUxhYmVsU2VsZWN0b3ISNwoMcmVxdWlyZW1lbnRzGAEgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQiSgoKVG9sZXJhdGlvbhILCgNrZXkYASABKAkSEAoIb3BlcmF0b3IYAiABKAkSDQoFdmFsdWUYAyABKAkSDgoGZWZmZWN0GAQgASgJIjYKCEhvc3RQb3J0EgoKAmlwGAEgASgJEhAKCHByb3RvY29sGAIgASgJEgwKBHBvcnQYAyABKAUisAEKDEFmZmluaXR5VGVybRI1CghzZWxlY3RvchgBIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhYmVsU2VsZWN0b3ISEgoKbmFtZXNwYWNlcxgCIAMoCRI/ChJuYW1lc3BhY2Vfc2VsZWN0b3IYAyABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhQKDHRvcG9sb2d5X2tleRgEIAEoCSKwAQoGU3ByZWFkEjUKCHNlbGVjdG9yGAEgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIUCgx0b3BvbG9neV9rZXkYAiABKAkSEAoIbWF4X3NrZXcYAyABKAUSEwoLbWluX2RvbWFpbnMYBCABKAUSHAoUaWdub3JlX25vZGVfYWZmaW5pdHkYBSABKAgSFAoMaG9ub3JfdGFpbnRzGAYgASgIIs8BCglEYWVtb25TZXQSEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSQgoKcG9kX2xhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkRhZW1vblNldC5Qb2RMYWJlbHNFbnRyeRIrCgRzcGVjGAQgASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuUG9kU3BlYxowCg5Qb2RMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIvUBCgZCdWRnZXQSEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSNQoIc2VsZWN0b3IYAyABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhsKE2Rpc3J1cHRpb25zX2FsbG93ZWQYBCABKAUSFwoPY3VycmVudF9oZWFsdGh5GAUgASgFEhcKD2Rlc2lyZWRfaGVhbHRoeRgGIAEoBRIeChZhbHdheXNfYWxsb3dfdW5oZWFsdGh5GAcgASgIEg0KBXN0YWxlGAggASgIEhUKDWV4cGVjdGVkX3BvZHMYCSABKAUigAIKCU5hbWVzcGFjZRIMCgRuYW1lGAEgASgJEjsKBmxhYmVscxgCIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5hbWVzcGFjZS5MYWJlbHNFbnRyeRJFCgthbm5vdGF0aW9ucxgDIAMoCzIwLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5hbWVzcGFjZS5Bbm5vdGF0aW9uc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMgoQQW5ub3RhdGlvbnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIroCCgZWb2x1bWUSDAoEbmFtZRgBIAEoCRI4CgZsYWJlbHMYAiADKAsyKC5wbGltc29sbC5kZWNpc2lvbi52MS5Wb2x1bWUuTGFiZWxzRW50cnkSOQoNbm9kZV9hZmZpbml0eRgDIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVTZWxlY3RvchIOCgZkcml2ZXIYBCABKAkSFQoNc3RvcmFnZV9jbGFzcxgFIAEoCRIQCghjYXBhY2l0eRgGIAEoAxIUCgxhY2Nlc3NfbW9kZXMYByADKAkSDQoFYmxvY2sYCCABKAgSEQoJYXZhaWxhYmxlGAkgASgIEg0KBWNsYWltGAogASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEi+QEKBUNsYWltEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEhMKC3ZvbHVtZV9uYW1lGAMgASgJEg0KBWJvdW5kGAQgASgIEhUKDXN0b3JhZ2VfY2xhc3MYBSABKAkSFAoMYWNjZXNzX21vZGVzGAYgAygJEg8KB3JlcXVlc3QYByABKAMSDQoFYmxvY2sYCCABKAgSNQoIc2VsZWN0b3IYCSABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhUKDXNlbGVjdGVkX25vZGUYCiABKAkSEAoIdW51c2FibGUYCyABKAgikgEKDFN0b3JhZ2VDbGFzcxIMCgRuYW1lGAEgASgJEhMKC3Byb3Zpc2lvbmVyGAIgASgJEh8KF3dhaXRfZm9yX2ZpcnN0X2NvbnN1bWVyGAMgASgIEj4KEmFsbG93ZWRfdG9wb2xvZ2llcxgEIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVTZWxlY3RvciKUAQoHQ3NpTm9kZRIMCgRuYW1lGAEgASgJEkYKDXZvbHVtZV9saW1pdHMYAiADKAsyLy5wbGltc29sbC5kZWNpc2lvbi52MS5Dc2lOb2RlLlZvbHVtZUxpbWl0c0VudHJ5GjMKEVZvbHVtZUxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEikgEKCUNvbmZpZ01hcBIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRI3CgRkYXRhGAMgAygLMikucGxpbXNvbGwuZGVjaXNpb24udjEuQ29uZmlnTWFwLkRhdGFFbnRyeRorCglEYXRhRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASrUAQoES2luZBIUChBLSU5EX1VOU1BFQ0lGSUVEEAASDQoJS0lORF9OT0RFEAESDAoIS0lORF9QT0QQAhITCg9LSU5EX0RBRU1PTl9TRVQQAxIPCgtLSU5EX0JVREdFVBAEEhIKDktJTkRfTkFNRVNQQUNFEAUSDwoLS0lORF9WT0xVTUUQBhIOCgpLSU5EX0NMQUlNEAcSFgoSS0lORF9TVE9SQUdFX0NMQVNTEAgSEQoNS0lORF9DU0lfTk9ERRAJEhMKD0tJTkRfQ09ORklHX01BUBAKKmsKCFBvZFBoYXNlEhkKFVBPRF9QSEFTRV9VTlNQRUNJRklFRBAAEhUKEVBPRF9QSEFTRV9QRU5ESU5HEAESFQoRUE9EX1BIQVNFX1JVTk5JTkcQAhIWChJQT0RfUEhBU0VfRklOSVNIRUQQA0JIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_plimsoll_provider_v1_provider]);
+  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9jbHVzdGVyLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSKRBQoFRGVsdGESMQoIcmVtb3ZhbHMYASADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSKQoFbm9kZXMYAiADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlEicKBHBvZHMYAyADKAsyGS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QSNAoLZGFlbW9uX3NldHMYBCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQSLQoHYnVkZ2V0cxgFIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJ1ZGdldBIzCgpuYW1lc3BhY2VzGAYgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuTmFtZXNwYWNlEi0KB3ZvbHVtZXMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5Wb2x1bWUSKwoGY2xhaW1zGAggAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuQ2xhaW0SOwoPc3RvcmFnZV9jbGFzc2VzGAkgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNsYXNzEjAKCWNzaV9ub2RlcxgKIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNzaU5vZGUSNAoLY29uZmlnX21hcHMYCyADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db25maWdNYXASMwoPdW53YXRjaGVkX2tpbmRzGAwgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBIxCg13YXRjaGVkX2tpbmRzGA0gAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCJWCglPYmplY3RLZXkSKAoEa2luZBgBIAEoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQSEQoJbmFtZXNwYWNlGAIgASgJEgwKBG5hbWUYAyABKAkipQEKCVJlc291cmNlcxIRCgltaWxsaV9jcHUYASABKAMSDgoGbWVtb3J5GAIgASgDEgwKBHBvZHMYAyABKAMSOQoFb3RoZXIYBCADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMuT3RoZXJFbnRyeRosCgpPdGhlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAEi1AQKBE5vZGUSDAoEbmFtZRgBIAEoCRILCgN1aWQYAiABKAkSNgoGbGFiZWxzGAMgAygLMiYucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZS5MYWJlbHNFbnRyeRJACgthbm5vdGF0aW9ucxgEIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGUuQW5ub3RhdGlvbnNFbnRyeRIrCgZ0YWludHMYBSADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBIVCg11bnNjaGVkdWxhYmxlGAYgASgIEhMKC3Byb3ZpZGVyX2lkGAcgASgJEjQKC2FsbG9jYXRhYmxlGAggASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAkgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEg0KBXJlYWR5GAogASgIEhoKEnJlYWR5X2NoYW5nZWRfdW5peBgLIAEoAxIUCgxjcmVhdGVkX3VuaXgYDCABKAMSEAoIZGVsZXRpbmcYDSABKAgSEQoJc3VzcGVuZGVkGA4gASgIEhUKDXJ1bnNfcGxpbXNvbGwYDyABKAgSFQoNZm9yZWlnbl9kcmFpbhgQIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL6BAoDUG9kEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA3VpZBgDIAEoCRI1CgZsYWJlbHMYBCADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuTGFiZWxzRW50cnkSPwoLYW5ub3RhdGlvbnMYBSADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuQW5ub3RhdGlvbnNFbnRyeRIrCgRzcGVjGAYgASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuUG9kU3BlYxIRCglub2RlX25hbWUYByABKAkSGwoTbm9taW5hdGVkX25vZGVfbmFtZRgIIAEoCRItCgVwaGFzZRgJIAEoDjIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFBoYXNlEhUKDXVuc2NoZWR1bGFibGUYCiABKAgSDQoFcmVhZHkYCyABKAgSFAoMY3JlYXRlZF91bml4GAwgASgDEhQKDHN0YXJ0ZWRfdW5peBgNIAEoAxIUCgxkZWxldGVkX3VuaXgYDiABKAMSEgoKb3duZXJfa2luZBgPIAEoCRISCgpvd25lcl9uYW1lGBAgASgJEg4KBmNsYWltcxgRIAMoCRIVCg1sb2NhbF92b2x1bWVzGBIgAygJEg4KBm1pcnJvchgTIAEoCBIXCg9zdGFydHVwX3NlY29uZHMYFCABKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARoyChBBbm5vdGF0aW9uc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEingEKB1BvZFNwZWMSMQoIcmVxdWVzdHMYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSEAoIcHJpb3JpdHkYAiABKAUSFgoOc2NoZWR1bGVyX25hbWUYAyABKAkSNgoLY29uc3RyYWludHMYBCABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5Db25zdHJhaW50cyKgBAoLQ29uc3RyYWludHMSSgoNbm9kZV9zZWxlY3RvchgBIAMoCzIzLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbnN0cmFpbnRzLk5vZGVTZWxlY3RvckVudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISNQoLdG9sZXJhdGlvbnMYAyADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ub2xlcmF0aW9uEjIKCmhvc3RfcG9ydHMYBCADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5Ib3N0UG9ydBI0CghhZmZpbml0eRgFIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybRI5Cg1hbnRpX2FmZmluaXR5GAYgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuQWZmaW5pdHlUZXJtEi0KB3NwcmVhZHMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5TcHJlYWQSEgoKdW5tb2RlbGxlZBgIIAMoCRI2CgtwcmVmZXJlbmNlcxgUIAEoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcmVuY2VzGjMKEU5vZGVTZWxlY3RvckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEipAEKC1ByZWZlcmVuY2VzEjMKBW5vZGVzGAEgAygLMiQucGxpbXNvbGwuZGVjaXNpb24udjEuUHJlZmVycmVkTm9kZXMSMQoEcG9kcxgCIAMoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcnJlZFBvZHMSLQoHc3ByZWFkcxgDIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNwcmVhZCJWCg5QcmVmZXJyZWROb2RlcxIOCgZ3ZWlnaHQYASABKAUSNAoIc2VsZWN0b3IYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3IiUQoNUHJlZmVycmVkUG9kcxIOCgZ3ZWlnaHQYASABKAUSMAoEdGVybRgCIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybSJFCgxOb2RlU2VsZWN0b3ISNQoFdGVybXMYASADKAsyJi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3JUZXJtIngKEE5vZGVTZWxlY3RvclRlcm0SMQoGbGFiZWxzGAEgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQSMQoGZmllbGRzGAIgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQiPAoLUmVxdWlyZW1lbnQSCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg4KBnZhbHVlcxgDIAMoCSJICg1MYWJlbFNlbGVjdG9yEjcKDHJlcXVpcmVtZW50cxgBIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlcXVpcmVtZW50IkoKClRvbGVyYXRpb24SCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg0KBXZhbHVlGAMgASgJEg4KBmVmZmVjdBgEIAEoCSI2CghIb3N0UG9ydBIKCgJpcBgBIAEoCRIQCghwcm90b2NvbBgCIAEoCRIMCgRwb3J0GAMgASgFIrABCgxBZmZpbml0eVRlcm0SNQoIc2VsZWN0b3IYASABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhIKCm5hbWVzcGFjZXMYAiADKAkSPwoSbmFtZXNwYWNlX3NlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIUCgx0b3BvbG9neV9rZXkYBCABKAkisAEKBlNwcmVhZBI1CghzZWxlY3RvchgBIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhYmVsU2VsZWN0b3ISFAoMdG9wb2xvZ3lfa2V5GAIgASgJEhAKCG1heF9za2V3GAMgASgFEhMKC21pbl9kb21haW5zGAQgASgFEhwKFGlnbm9yZV9ub2RlX2FmZmluaXR5GAUgASgIEhQKDGhvbm9yX3RhaW50cxgGIAEoCCLPAQoJRGFlbW9uU2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEkIKCnBvZF9sYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQuUG9kTGFiZWxzRW50cnkSKwoEc3BlYxgEIAEoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFNwZWMaMAoOUG9kTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL1AQoGQnVkZ2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEjUKCHNlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIbChNkaXNydXB0aW9uc19hbGxvd2VkGAQgASgFEhcKD2N1cnJlbnRfaGVhbHRoeRgFIAEoBRIXCg9kZXNpcmVkX2hlYWx0aHkYBiABKAUSHgoWYWx3YXlzX2FsbG93X3VuaGVhbHRoeRgHIAEoCBINCgVzdGFsZRgIIAEoCBIVCg1leHBlY3RlZF9wb2RzGAkgASgFIoACCglOYW1lc3BhY2USDAoEbmFtZRgBIAEoCRI7CgZsYWJlbHMYAiADKAsyKy5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuTGFiZWxzRW50cnkSRQoLYW5ub3RhdGlvbnMYAyADKAsyMC5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuQW5ub3RhdGlvbnNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK6AgoGVm9sdW1lEgwKBG5hbWUYASABKAkSOAoGbGFiZWxzGAIgAygLMigucGxpbXNvbGwuZGVjaXNpb24udjEuVm9sdW1lLkxhYmVsc0VudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAyABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISDgoGZHJpdmVyGAQgASgJEhUKDXN0b3JhZ2VfY2xhc3MYBSABKAkSEAoIY2FwYWNpdHkYBiABKAMSFAoMYWNjZXNzX21vZGVzGAcgAygJEg0KBWJsb2NrGAggASgIEhEKCWF2YWlsYWJsZRgJIAEoCBINCgVjbGFpbRgKIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIvkBCgVDbGFpbRIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRITCgt2b2x1bWVfbmFtZRgDIAEoCRINCgVib3VuZBgEIAEoCBIVCg1zdG9yYWdlX2NsYXNzGAUgASgJEhQKDGFjY2Vzc19tb2RlcxgGIAMoCRIPCgdyZXF1ZXN0GAcgASgDEg0KBWJsb2NrGAggASgIEjUKCHNlbGVjdG9yGAkgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIVCg1zZWxlY3RlZF9ub2RlGAogASgJEhAKCHVudXNhYmxlGAsgASgIIpIBCgxTdG9yYWdlQ2xhc3MSDAoEbmFtZRgBIAEoCRITCgtwcm92aXNpb25lchgCIAEoCRIfChd3YWl0X2Zvcl9maXJzdF9jb25zdW1lchgDIAEoCBI+ChJhbGxvd2VkX3RvcG9sb2dpZXMYBCABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3IilAEKB0NzaU5vZGUSDAoEbmFtZRgBIAEoCRJGCg12b2x1bWVfbGltaXRzGAIgAygLMi8ucGxpbXNvbGwuZGVjaXNpb24udjEuQ3NpTm9kZS5Wb2x1bWVMaW1pdHNFbnRyeRozChFWb2x1bWVMaW1pdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIpIBCglDb25maWdNYXASEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSNwoEZGF0YRgDIAMoCzIpLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbmZpZ01hcC5EYXRhRW50cnkaKwoJRGF0YUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEq1AEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEg0KCUtJTkRfTk9ERRABEgwKCEtJTkRfUE9EEAISEwoPS0lORF9EQUVNT05fU0VUEAMSDwoLS0lORF9CVURHRVQQBBISCg5LSU5EX05BTUVTUEFDRRAFEg8KC0tJTkRfVk9MVU1FEAYSDgoKS0lORF9DTEFJTRAHEhYKEktJTkRfU1RPUkFHRV9DTEFTUxAIEhEKDUtJTkRfQ1NJX05PREUQCRITCg9LSU5EX0NPTkZJR19NQVAQCiprCghQb2RQaGFzZRIZChVQT0RfUEhBU0VfVU5TUEVDSUZJRUQQABIVChFQT0RfUEhBU0VfUEVORElORxABEhUKEVBPRF9QSEFTRV9SVU5OSU5HEAISFgoSUE9EX1BIQVNFX0ZJTklTSEVEEANCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_plimsoll_provider_v1_provider]);
 
 /**
  * Delta is a change to a cluster: whole objects that replace any of the same name, and
@@ -589,6 +589,13 @@ export type Constraints = Message<"plimsoll.decision.v1.Constraints"> & {
    * @generated from field: repeated string unmodelled = 8;
    */
   unmodelled: string[];
+
+  /**
+   * What it would like, which never keeps it off a node.
+   *
+   * @generated from field: plimsoll.decision.v1.Preferences preferences = 20;
+   */
+  preferences?: Preferences;
 };
 
 /**
@@ -597,6 +604,97 @@ export type Constraints = Message<"plimsoll.decision.v1.Constraints"> & {
  */
 export const ConstraintsSchema: GenMessage<Constraints> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_cluster, 6);
+
+/**
+ * Preferences are a pod's soft rules, less those on the host name, which say nothing about a group.
+ *
+ * @generated from message plimsoll.decision.v1.Preferences
+ */
+export type Preferences = Message<"plimsoll.decision.v1.Preferences"> & {
+  /**
+   * Preferred node affinity.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.PreferredNodes nodes = 1;
+   */
+  nodes: PreferredNodes[];
+
+  /**
+   * Preferred pod affinity and, with negative weights, anti-affinity.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.PreferredPods pods = 2;
+   */
+  pods: PreferredPods[];
+
+  /**
+   * Topology spread constraints whose action is ScheduleAnyway.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Spread spreads = 3;
+   */
+  spreads: Spread[];
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Preferences.
+ * Use `create(PreferencesSchema)` to create a new message.
+ */
+export const PreferencesSchema: GenMessage<Preferences> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 7);
+
+/**
+ * PreferredNodes is one term of preferred node affinity.
+ *
+ * @generated from message plimsoll.decision.v1.PreferredNodes
+ */
+export type PreferredNodes = Message<"plimsoll.decision.v1.PreferredNodes"> & {
+  /**
+   * From 1 to 100.
+   *
+   * @generated from field: int32 weight = 1;
+   */
+  weight: number;
+
+  /**
+   * The nodes.
+   *
+   * @generated from field: plimsoll.decision.v1.NodeSelector selector = 2;
+   */
+  selector?: NodeSelector;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.PreferredNodes.
+ * Use `create(PreferredNodesSchema)` to create a new message.
+ */
+export const PreferredNodesSchema: GenMessage<PreferredNodes> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 8);
+
+/**
+ * PreferredPods is one term of preferred pod affinity or anti-affinity.
+ *
+ * @generated from message plimsoll.decision.v1.PreferredPods
+ */
+export type PreferredPods = Message<"plimsoll.decision.v1.PreferredPods"> & {
+  /**
+   * From -100 to 100.
+   *
+   * @generated from field: int32 weight = 1;
+   */
+  weight: number;
+
+  /**
+   * The pods.
+   *
+   * @generated from field: plimsoll.decision.v1.AffinityTerm term = 2;
+   */
+  term?: AffinityTerm;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.PreferredPods.
+ * Use `create(PreferredPodsSchema)` to create a new message.
+ */
+export const PreferredPodsSchema: GenMessage<PreferredPods> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 9);
 
 /**
  * NodeSelector matches a node when any of its terms does.
@@ -617,7 +715,7 @@ export type NodeSelector = Message<"plimsoll.decision.v1.NodeSelector"> & {
  * Use `create(NodeSelectorSchema)` to create a new message.
  */
 export const NodeSelectorSchema: GenMessage<NodeSelector> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 7);
+  messageDesc(file_plimsoll_decision_v1_cluster, 10);
 
 /**
  * NodeSelectorTerm matches a node when all its requirements do. An empty term matches none.
@@ -645,7 +743,7 @@ export type NodeSelectorTerm = Message<"plimsoll.decision.v1.NodeSelectorTerm"> 
  * Use `create(NodeSelectorTermSchema)` to create a new message.
  */
 export const NodeSelectorTermSchema: GenMessage<NodeSelectorTerm> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 8);
+  messageDesc(file_plimsoll_decision_v1_cluster, 11);
 
 /**
  * Requirement tests one key.
@@ -680,7 +778,7 @@ export type Requirement = Message<"plimsoll.decision.v1.Requirement"> & {
  * Use `create(RequirementSchema)` to create a new message.
  */
 export const RequirementSchema: GenMessage<Requirement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 9);
+  messageDesc(file_plimsoll_decision_v1_cluster, 12);
 
 /**
  * LabelSelector matches when all its requirements do. An empty one matches everything, and an
@@ -702,7 +800,7 @@ export type LabelSelector = Message<"plimsoll.decision.v1.LabelSelector"> & {
  * Use `create(LabelSelectorSchema)` to create a new message.
  */
 export const LabelSelectorSchema: GenMessage<LabelSelector> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 10);
+  messageDesc(file_plimsoll_decision_v1_cluster, 13);
 
 /**
  * Toleration lets a pod past a taint.
@@ -744,7 +842,7 @@ export type Toleration = Message<"plimsoll.decision.v1.Toleration"> & {
  * Use `create(TolerationSchema)` to create a new message.
  */
 export const TolerationSchema: GenMessage<Toleration> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 11);
+  messageDesc(file_plimsoll_decision_v1_cluster, 14);
 
 /**
  * HostPort is a port that a pod takes on its node.
@@ -779,7 +877,7 @@ export type HostPort = Message<"plimsoll.decision.v1.HostPort"> & {
  * Use `create(HostPortSchema)` to create a new message.
  */
 export const HostPortSchema: GenMessage<HostPort> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 12);
+  messageDesc(file_plimsoll_decision_v1_cluster, 15);
 
 /**
  * AffinityTerm names the pods to be near, or to keep away from.
@@ -821,7 +919,7 @@ export type AffinityTerm = Message<"plimsoll.decision.v1.AffinityTerm"> & {
  * Use `create(AffinityTermSchema)` to create a new message.
  */
 export const AffinityTermSchema: GenMessage<AffinityTerm> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 13);
+  messageDesc(file_plimsoll_decision_v1_cluster, 16);
 
 /**
  * Spread limits how unevenly pods lie over a topology.
@@ -877,7 +975,7 @@ export type Spread = Message<"plimsoll.decision.v1.Spread"> & {
  * Use `create(SpreadSchema)` to create a new message.
  */
 export const SpreadSchema: GenMessage<Spread> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 14);
+  messageDesc(file_plimsoll_decision_v1_cluster, 17);
 
 /**
  * DaemonSet is a trimmed DaemonSet.
@@ -920,7 +1018,7 @@ export type DaemonSet = Message<"plimsoll.decision.v1.DaemonSet"> & {
  * Use `create(DaemonSetSchema)` to create a new message.
  */
 export const DaemonSetSchema: GenMessage<DaemonSet> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 15);
+  messageDesc(file_plimsoll_decision_v1_cluster, 18);
 
 /**
  * Budget is a trimmed PodDisruptionBudget.
@@ -997,7 +1095,7 @@ export type Budget = Message<"plimsoll.decision.v1.Budget"> & {
  * Use `create(BudgetSchema)` to create a new message.
  */
 export const BudgetSchema: GenMessage<Budget> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 16);
+  messageDesc(file_plimsoll_decision_v1_cluster, 19);
 
 /**
  * Namespace is a trimmed Namespace.
@@ -1032,7 +1130,7 @@ export type Namespace = Message<"plimsoll.decision.v1.Namespace"> & {
  * Use `create(NamespaceSchema)` to create a new message.
  */
 export const NamespaceSchema: GenMessage<Namespace> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 17);
+  messageDesc(file_plimsoll_decision_v1_cluster, 20);
 
 /**
  * Volume is a trimmed PersistentVolume.
@@ -1116,7 +1214,7 @@ export type Volume = Message<"plimsoll.decision.v1.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 18);
+  messageDesc(file_plimsoll_decision_v1_cluster, 21);
 
 /**
  * Claim is a trimmed PersistentVolumeClaim.
@@ -1207,7 +1305,7 @@ export type Claim = Message<"plimsoll.decision.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 19);
+  messageDesc(file_plimsoll_decision_v1_cluster, 22);
 
 /**
  * StorageClass is a trimmed StorageClass.
@@ -1249,7 +1347,7 @@ export type StorageClass = Message<"plimsoll.decision.v1.StorageClass"> & {
  * Use `create(StorageClassSchema)` to create a new message.
  */
 export const StorageClassSchema: GenMessage<StorageClass> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 20);
+  messageDesc(file_plimsoll_decision_v1_cluster, 23);
 
 /**
  * CsiNode is a trimmed CSINode.
@@ -1277,7 +1375,7 @@ export type CsiNode = Message<"plimsoll.decision.v1.CsiNode"> & {
  * Use `create(CsiNodeSchema)` to create a new message.
  */
 export const CsiNodeSchema: GenMessage<CsiNode> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 21);
+  messageDesc(file_plimsoll_decision_v1_cluster, 24);
 
 /**
  * ConfigMap is the priority expander's or YuniKorn's ConfigMap.
@@ -1312,7 +1410,7 @@ export type ConfigMap = Message<"plimsoll.decision.v1.ConfigMap"> & {
  * Use `create(ConfigMapSchema)` to create a new message.
  */
 export const ConfigMapSchema: GenMessage<ConfigMap> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 22);
+  messageDesc(file_plimsoll_decision_v1_cluster, 25);
 
 /**
  * Kind is a kind of object. Each is named for its message, of which Delta has one list.

@@ -1,0 +1,138 @@
+package scaleup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
+)
+
+// stock is a group as something to buy from.
+type stock struct {
+	*clusterstate.Group
+	options []*option
+	share   limits.Share
+	blocked bool
+	// size is the group's size for balancing, with the nodes bought so far.
+	size, bought int
+	// rank is its priority under the priority expander.
+	rank int
+}
+
+// option is one kind of new node: a group's or, if the group spans zones, the group's in one zone.
+type option struct {
+	*stock
+	// at is its place in the packer's options.
+	at       int
+	template *fit.Template
+	zone     string
+	// inZone counts the group's nodes in the zone, with those bought so far.
+	inZone int
+	// yield is how well a node of it filled when last tried.
+	yield float64
+}
+
+type newNode struct {
+	*fit.Node
+	option *option
+	// ordered is set when the node is wanted even with no pod for it.
+	ordered bool
+}
+
+func (p *Packer) addOptions() {
+	p.stocks = make([]*stock, len(p.state.Groups))
+	for _, g := range p.state.Groups {
+		if g.Template == nil {
+			continue
+		}
+		s := &stock{
+			Group: g, share: p.Totals.OfGroup(g), blocked: p.state.ScaleUpBlocked(g).Given(), size: g.Size(), rank: p.priorities.ranks[g],
+		}
+		for _, v := range p.Model.Variants[g.ID] {
+			o := &option{stock: s, at: len(p.options), template: v.Template, zone: v.Zone, inZone: v.Nodes}
+			s.options, p.options = append(s.options, o), append(p.options, o)
+		}
+		p.stocks[g.ID] = s
+	}
+}
+
+// next returns the option that the group's next node is taken to be, if no pod cares which.
+func (s *stock) next() *option {
+	return slices.MinFunc(s.options, func(a, b *option) int { return a.inZone - b.inZone })
+}
+
+// detour counts the nodes that the cloud would put in the group's other zones before one in this.
+// Where zones are level any may be next, and a wrong guess is put right in a later round.
+func (o *option) detour() (nodes int) {
+	for _, other := range o.options {
+		nodes += max(o.inZone-other.inZone, 0)
+	}
+	return nodes
+}
+
+func (p *Packer) canGrow(s *stock) bool {
+	return !s.blocked && s.bought < s.Room() && p.Totals.Allows(s.share)
+}
+
+func (p *Packer) available(o *option) bool { return p.canGrow(o.stock) && o.detour() == 0 }
+
+func (p *Packer) open(o *option) *newNode {
+	node := &newNode{Node: p.Model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
+	p.opened++
+	p.finder.Add(node.Node)
+	p.bought = append(p.bought, node)
+	p.count(o, 1)
+	return node
+}
+
+func (p *Packer) count(o *option, nodes int) {
+	o.bought, o.size, o.inZone = o.bought+nodes, o.size+nodes, o.inZone+nodes
+	p.Totals.Add(o.share, nodes)
+}
+
+// order opens the nodes that requests ask of groups outright, as far as the limits allow.
+func (p *Packer) order(requests []*demand.Request) {
+	wanted := make([]int, len(p.stocks))
+	for _, r := range requests {
+		if r.Group != nil && !r.Held.Given() {
+			wanted[r.Group.ID] = max(wanted[r.Group.ID], r.Nodes)
+		}
+	}
+	for id, s := range p.stocks {
+		for n := 0; s != nil && n < wanted[id] && p.canGrow(s) && p.Totals.LeftInRound() > 0; n++ {
+			p.open(s.next()).ordered = true
+		}
+	}
+}
+
+// reachZones is the last resort for pods that need a zone which is not their group's emptiest: it
+// buys the other zones level first. Those nodes may stay empty, so it goes no further than one node
+// for each zone of the group.
+func (p *Packer) reachZones(podGroups []*equivalenceGroup) {
+	for _, eg := range podGroups {
+		for eg.left() > 0 && p.Totals.LeftInRound() > 0 {
+			near := slices.DeleteFunc(slices.Clone(p.suitedTo(eg)), func(o *option) bool {
+				return !p.canGrow(o.stock) || o.detour() == 0 || o.detour() > len(o.options)
+			})
+			if len(near) == 0 {
+				break
+			}
+			cost := func(o *option) float64 { return o.Cost * float64(o.detour()+1) }
+			o := slices.MinFunc(near, func(a, b *option) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(cost(a), cost(b))) })
+			start, left := p.checkpoint(), eg.left()
+			for o.detour() > 0 && p.canGrow(o.stock) {
+				p.open(o.next()).ordered = true
+			}
+			p.buyFor([]*equivalenceGroup{eg})
+			if eg.left() == left {
+				p.rollBack(start)
+				break
+			}
+			p.placeOnRoom(unplaced(podGroups))
+		}
+	}
+}
