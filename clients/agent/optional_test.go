@@ -32,8 +32,14 @@ const later = 999
 
 func addLaterKind(t *testing.T, kind *kinds.Kind) {
 	kind.ID, kind.Field, kind.Label, kind.Optional, kind.Without = later, later, "later objects", true, "a feature is off"
+	keepBaselineKinds(t)
+	kinds.All = append(kinds.All, kind)
+}
+
+// keepBaselineKinds leaves the table with the kinds that the tests' server knows.
+func keepBaselineKinds(t *testing.T) {
 	table := kinds.All
-	kinds.All = append(slices.Clone(table), kind)
+	kinds.All = slices.DeleteFunc(slices.Clone(table), func(kind *kinds.Kind) bool { return !deltas.Baseline(kind.ID) })
 	t.Cleanup(func() { kinds.All = table })
 }
 
@@ -197,6 +203,7 @@ func (w *world) startBehind(status func(*http.Request) int) (*process, *gate) {
 }
 
 func TestAnOptionalKindComesAndGoesWithOneWarningEachTime(t *testing.T) {
+	keepBaselineKinds(t)
 	const configMaps, name = pb.Kind_KIND_CONFIG_MAP, keys.PriorityConfigMap
 	const warning = "going on without the ConfigMap kube-system/" + name
 	for cause, status := range map[string]func(*http.Request) int{

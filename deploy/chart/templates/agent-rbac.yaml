@@ -10,7 +10,9 @@ metadata:
 - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}`) $for) }}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities], verbs: [list, watch]}`) $for) }}
 
 {{- include "plimsoll.grant" (merge (dict "name" "agent-priorities" "namespace" ($agent.priorityNamespace | default .Release.Namespace) "rules" `
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-priority-expander], verbs: [list, watch]}`) $for) }}

@@ -16,14 +16,20 @@ package kinds
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 )
 
-const volumesMisjudged = "pods with volumes may be misjudged"
+const (
+	volumesMisjudged = "pods with volumes may be misjudged"
+	capacityIgnored  = "storage is taken to have room for any new volume"
+	classIgnored     = "pods that do not exist yet are judged without their class"
+)
 
 // All are the watched kinds.
 //
@@ -65,6 +71,22 @@ var All = []*Kind{
 	builtIn(Kind{Label: "CSINodes", Without: "volume attach limits are not applied"}, trim.CSINode,
 		func(c kubernetes.Interface, _ string) typed[*storagev1.CSINodeList] {
 			return c.StorageV1().CSINodes()
+		}),
+	builtIn(Kind{Label: "CSIDrivers", Optional: true, Without: capacityIgnored}, trim.CSIDriver,
+		func(c kubernetes.Interface, _ string) typed[*storagev1.CSIDriverList] {
+			return c.StorageV1().CSIDrivers()
+		}),
+	builtIn(Kind{Label: "storage capacities", Optional: true, Without: capacityIgnored}, trim.StorageCapacity,
+		func(c kubernetes.Interface, namespace string) typed[*storagev1.CSIStorageCapacityList] {
+			return c.StorageV1().CSIStorageCapacities(namespace)
+		}),
+	builtIn(Kind{Label: "RuntimeClasses", Optional: true, Without: classIgnored}, trim.RuntimeClass,
+		func(c kubernetes.Interface, _ string) typed[*nodev1.RuntimeClassList] {
+			return c.NodeV1().RuntimeClasses()
+		}),
+	builtIn(Kind{Label: "PriorityClasses", Optional: true, Without: classIgnored}, trim.PriorityClass,
+		func(c kubernetes.Interface, _ string) typed[*schedulingv1.PriorityClassList] {
+			return c.SchedulingV1().PriorityClasses()
 		}),
 	// Only a few are read, each by its name. The decision already goes on when one is broken.
 	builtIn(Kind{Label: "ConfigMaps", Optional: true, Without: "its priorities or queues are not read"}, trim.ConfigMap,

@@ -42,8 +42,22 @@ func Pod(pod *corev1.Pod) *pb.Pod {
 				condition.Reason == corev1.PodReasonUnschedulable && len(pod.Spec.SchedulingGates) == 0
 		}
 	}
-	out.Claims, out.LocalVolumes = podVolumes(pod)
+	addVolumes(out, pod)
+	if out.GetOwnerKind() == "DaemonSet" && out.GetNodeName() != "" {
+		unpin(out.GetSpec().GetConstraints())
+	}
 	return out
+}
+
+// unpin drops the node's name from the affinity of a DaemonSet's pod. It has done its work once
+// the pod is bound, and would make each of the set's pods unlike all the others.
+func unpin(constraints *pb.Constraints) {
+	for _, term := range constraints.GetNodeAffinity().GetTerms() {
+		term.Fields = nil
+		if len(term.GetLabels()) == 0 {
+			constraints.NodeAffinity = nil
+		}
+	}
 }
 
 // DaemonSet trims a DaemonSet to the pods that it would create.
@@ -80,6 +94,7 @@ func daemonTolerations(hostNetwork bool) []corev1.Toleration {
 
 func podSpec(pod *corev1.Pod) *pb.PodSpec {
 	spec := &pb.PodSpec{Requests: requests(pod), Priority: priority(&pod.Spec), Constraints: constraints(pod)}
+	spec.NeverPreempts, spec.Unadmitted = is(pod.Spec.PreemptionPolicy, corev1.PreemptNever), unadmitted(pod)
 	if pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		spec.SchedulerName = pod.Spec.SchedulerName
 	}
@@ -113,23 +128,26 @@ func phase(phase corev1.PodPhase) pb.PodPhase {
 	}
 }
 
-func podVolumes(pod *corev1.Pod) (claims, local []string) {
+func addVolumes(out *pb.Pod, pod *corev1.Pod) {
 	for i := range pod.Spec.Volumes {
 		switch volume := &pod.Spec.Volumes[i]; {
 		case volume.PersistentVolumeClaim != nil:
 			// The order stays: it decides which of two equal claims the scheduler binds first.
-			if name := volume.PersistentVolumeClaim.ClaimName; !slices.Contains(claims, name) {
-				claims = append(claims, name)
+			if name := volume.PersistentVolumeClaim.ClaimName; !slices.Contains(out.GetClaims(), name) {
+				out.Claims = append(out.Claims, name)
 			}
 		case volume.Ephemeral != nil:
-			claims = append(claims, ephemeral.VolumeClaimName(pod, volume))
+			name := ephemeral.VolumeClaimName(pod, volume)
+			out.Claims = append(out.Claims, name)
+			if from := volume.Ephemeral.VolumeClaimTemplate; from != nil {
+				out.EphemeralClaims = append(out.EphemeralClaims, ClaimTemplate(out.GetNamespace(), name, from.ObjectMeta, from.Spec))
+			}
 		case volume.HostPath != nil,
 			volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory,
 			volume.VolumeSource == corev1.VolumeSource{}: // Admission makes this an emptyDir.
-			local = append(local, volume.Name)
+			out.LocalVolumes = append(out.LocalVolumes, volume.Name)
 		}
 	}
-	return claims, local
 }
 
 func podAnnotations(all map[string]string) map[string]string {

@@ -16,6 +16,12 @@ const (
 	selectedNode  = "volume.kubernetes.io/selected-node"
 )
 
+// The marks of the default storage class.
+const (
+	defaultClass     = "storageclass.kubernetes.io/is-default-class"
+	betaDefaultClass = "storageclass.beta.kubernetes.io/is-default-class"
+)
+
 // The CSI drivers whose attach limits the scheduler applies to in-tree volumes.
 const (
 	awsDriver      = "ebs.csi.aws.com"
@@ -65,12 +71,25 @@ func Claim(claim *corev1.PersistentVolumeClaim) *pb.Claim {
 	}
 }
 
+// ClaimTemplate trims the claim of that name which a template would make.
+func ClaimTemplate(namespace, name string, meta metav1.ObjectMeta, spec corev1.PersistentVolumeClaimSpec) *pb.Claim {
+	meta = metav1.ObjectMeta{
+		Namespace: namespace, Name: name, Annotations: pick(meta.Annotations, corev1.BetaStorageClassAnnotation),
+	}
+	out := Claim(&corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: spec})
+	out.DefaultClass = spec.StorageClassName == nil && len(meta.Annotations) == 0
+	return out
+}
+
 // StorageClass trims a storage class.
 func StorageClass(class *storagev1.StorageClass) *pb.StorageClass {
 	out := &pb.StorageClass{
 		Name:                 class.Name,
 		Provisioner:          provisionerDriver(class.Provisioner),
 		WaitForFirstConsumer: is(class.VolumeBindingMode, storagev1.VolumeBindingWaitForFirstConsumer),
+	}
+	if class.Annotations[defaultClass] == "true" || class.Annotations[betaDefaultClass] == "true" {
+		out.IsDefault, out.CreatedUnix = true, unix(&class.CreationTimestamp)
 	}
 	var terms []*pb.NodeSelectorTerm
 	for _, topology := range class.AllowedTopologies {
@@ -93,6 +112,28 @@ func CSINode(node *storagev1.CSINode) *pb.CsiNode {
 		if driver.Allocatable != nil && driver.Allocatable.Count != nil {
 			out.VolumeLimits = with(out.VolumeLimits, driver.Name, *driver.Allocatable.Count)
 		}
+	}
+	return out
+}
+
+// CSIDriver trims a CSIDriver.
+func CSIDriver(driver *storagev1.CSIDriver) *pb.CsiDriver {
+	return &pb.CsiDriver{Name: driver.Name, StorageCapacity: is(driver.Spec.StorageCapacity, true)}
+}
+
+// StorageCapacity trims a CSIStorageCapacity.
+func StorageCapacity(capacity *storagev1.CSIStorageCapacity) *pb.StorageCapacity {
+	out := &pb.StorageCapacity{
+		Namespace:    namespaceOf(&capacity.ObjectMeta),
+		Name:         capacity.Name,
+		StorageClass: capacity.StorageClassName,
+		NodeTopology: labelSelector(capacity.NodeTopology),
+	}
+	if capacity.Capacity != nil {
+		out.Capacity = new(amount(*capacity.Capacity, 0))
+	}
+	if capacity.MaximumVolumeSize != nil {
+		out.MaximumVolumeSize = new(amount(*capacity.MaximumVolumeSize, 0))
 	}
 	return out
 }

@@ -50,6 +50,14 @@ const (
 	Kind_KIND_CSI_NODE Kind = 9
 	// A ConfigMap.
 	Kind_KIND_CONFIG_MAP Kind = 10
+	// A CSIDriver.
+	Kind_KIND_CSI_DRIVER Kind = 11
+	// A CSIStorageCapacity.
+	Kind_KIND_STORAGE_CAPACITY Kind = 12
+	// A RuntimeClass.
+	Kind_KIND_RUNTIME_CLASS Kind = 13
+	// A PriorityClass.
+	Kind_KIND_PRIORITY_CLASS Kind = 14
 )
 
 // Enum value maps for Kind.
@@ -66,19 +74,27 @@ var (
 		8:  "KIND_STORAGE_CLASS",
 		9:  "KIND_CSI_NODE",
 		10: "KIND_CONFIG_MAP",
+		11: "KIND_CSI_DRIVER",
+		12: "KIND_STORAGE_CAPACITY",
+		13: "KIND_RUNTIME_CLASS",
+		14: "KIND_PRIORITY_CLASS",
 	}
 	Kind_value = map[string]int32{
-		"KIND_UNSPECIFIED":   0,
-		"KIND_NODE":          1,
-		"KIND_POD":           2,
-		"KIND_DAEMON_SET":    3,
-		"KIND_BUDGET":        4,
-		"KIND_NAMESPACE":     5,
-		"KIND_VOLUME":        6,
-		"KIND_CLAIM":         7,
-		"KIND_STORAGE_CLASS": 8,
-		"KIND_CSI_NODE":      9,
-		"KIND_CONFIG_MAP":    10,
+		"KIND_UNSPECIFIED":      0,
+		"KIND_NODE":             1,
+		"KIND_POD":              2,
+		"KIND_DAEMON_SET":       3,
+		"KIND_BUDGET":           4,
+		"KIND_NAMESPACE":        5,
+		"KIND_VOLUME":           6,
+		"KIND_CLAIM":            7,
+		"KIND_STORAGE_CLASS":    8,
+		"KIND_CSI_NODE":         9,
+		"KIND_CONFIG_MAP":       10,
+		"KIND_CSI_DRIVER":       11,
+		"KIND_STORAGE_CAPACITY": 12,
+		"KIND_RUNTIME_CLASS":    13,
+		"KIND_PRIORITY_CLASS":   14,
 	}
 )
 
@@ -201,9 +217,17 @@ type Delta struct {
 	// removes no object. A kind that the reader does not know is passed over.
 	UnwatchedKinds []Kind `protobuf:"varint,12,rep,packed,name=unwatched_kinds,json=unwatchedKinds,proto3,enum=plimsoll.decision.v1.Kind" json:"unwatched_kinds,omitempty"`
 	// Kinds that are watched from now on. This applies last, and unknown kinds are passed over.
-	WatchedKinds  []Kind `protobuf:"varint,13,rep,packed,name=watched_kinds,json=watchedKinds,proto3,enum=plimsoll.decision.v1.Kind" json:"watched_kinds,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WatchedKinds []Kind `protobuf:"varint,13,rep,packed,name=watched_kinds,json=watchedKinds,proto3,enum=plimsoll.decision.v1.Kind" json:"watched_kinds,omitempty"`
+	// New or changed CSIDrivers.
+	CsiDrivers []*CsiDriver `protobuf:"bytes,14,rep,name=csi_drivers,json=csiDrivers,proto3" json:"csi_drivers,omitempty"`
+	// New or changed CSIStorageCapacities.
+	StorageCapacities []*StorageCapacity `protobuf:"bytes,15,rep,name=storage_capacities,json=storageCapacities,proto3" json:"storage_capacities,omitempty"`
+	// New or changed RuntimeClasses.
+	RuntimeClasses []*RuntimeClass `protobuf:"bytes,16,rep,name=runtime_classes,json=runtimeClasses,proto3" json:"runtime_classes,omitempty"`
+	// New or changed PriorityClasses.
+	PriorityClasses []*PriorityClass `protobuf:"bytes,17,rep,name=priority_classes,json=priorityClasses,proto3" json:"priority_classes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Delta) Reset() {
@@ -323,6 +347,34 @@ func (x *Delta) GetUnwatchedKinds() []Kind {
 func (x *Delta) GetWatchedKinds() []Kind {
 	if x != nil {
 		return x.WatchedKinds
+	}
+	return nil
+}
+
+func (x *Delta) GetCsiDrivers() []*CsiDriver {
+	if x != nil {
+		return x.CsiDrivers
+	}
+	return nil
+}
+
+func (x *Delta) GetStorageCapacities() []*StorageCapacity {
+	if x != nil {
+		return x.StorageCapacities
+	}
+	return nil
+}
+
+func (x *Delta) GetRuntimeClasses() []*RuntimeClass {
+	if x != nil {
+		return x.RuntimeClasses
+	}
+	return nil
+}
+
+func (x *Delta) GetPriorityClasses() []*PriorityClass {
+	if x != nil {
+		return x.PriorityClasses
 	}
 	return nil
 }
@@ -690,8 +742,10 @@ type Pod struct {
 	// How many seconds it took from its start to turn Ready or, if that cannot be told, the least that
 	// its probes allow. Zero if unknown.
 	StartupSeconds int32 `protobuf:"varint,20,opt,name=startup_seconds,json=startupSeconds,proto3" json:"startup_seconds,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The claims that its generic ephemeral volumes make, as their templates have them.
+	EphemeralClaims []*Claim `protobuf:"bytes,21,rep,name=ephemeral_claims,json=ephemeralClaims,proto3" json:"ephemeral_claims,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -864,6 +918,13 @@ func (x *Pod) GetStartupSeconds() int32 {
 	return 0
 }
 
+func (x *Pod) GetEphemeralClaims() []*Claim {
+	if x != nil {
+		return x.EphemeralClaims
+	}
+	return nil
+}
+
 // PodSpec is what the scheduler looks at.
 type PodSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -875,7 +936,11 @@ type PodSpec struct {
 	// Its scheduler. Empty for the default one.
 	SchedulerName string `protobuf:"bytes,3,opt,name=scheduler_name,json=schedulerName,proto3" json:"scheduler_name,omitempty"`
 	// Its other hard rules. Unset when it has none.
-	Constraints   *Constraints `protobuf:"bytes,4,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	Constraints *Constraints `protobuf:"bytes,4,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	// Its preemptionPolicy is Never.
+	NeverPreempts bool `protobuf:"varint,5,opt,name=never_preempts,json=neverPreempts,proto3" json:"never_preempts,omitempty"`
+	// What admission has yet to work in. Unset for a pod that the API server has stored.
+	Unadmitted    *Unadmitted `protobuf:"bytes,6,opt,name=unadmitted,proto3" json:"unadmitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -938,6 +1003,93 @@ func (x *PodSpec) GetConstraints() *Constraints {
 	return nil
 }
 
+func (x *PodSpec) GetNeverPreempts() bool {
+	if x != nil {
+		return x.NeverPreempts
+	}
+	return false
+}
+
+func (x *PodSpec) GetUnadmitted() *Unadmitted {
+	if x != nil {
+		return x.Unadmitted
+	}
+	return nil
+}
+
+// Unadmitted names the classes whose rules a pod or a template does not show yet.
+type Unadmitted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The RuntimeClass that gives it a node selector, tolerations and overhead.
+	RuntimeClass string `protobuf:"bytes,1,opt,name=runtime_class,json=runtimeClass,proto3" json:"runtime_class,omitempty"`
+	// It states an overhead, which is among its requests already.
+	HasOverhead bool `protobuf:"varint,2,opt,name=has_overhead,json=hasOverhead,proto3" json:"has_overhead,omitempty"`
+	// The PriorityClass that gives it a priority and a preemption policy.
+	PriorityClass string `protobuf:"bytes,3,opt,name=priority_class,json=priorityClass,proto3" json:"priority_class,omitempty"`
+	// It states a priority.
+	HasPriority   bool `protobuf:"varint,4,opt,name=has_priority,json=hasPriority,proto3" json:"has_priority,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unadmitted) Reset() {
+	*x = Unadmitted{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unadmitted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unadmitted) ProtoMessage() {}
+
+func (x *Unadmitted) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unadmitted.ProtoReflect.Descriptor instead.
+func (*Unadmitted) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Unadmitted) GetRuntimeClass() string {
+	if x != nil {
+		return x.RuntimeClass
+	}
+	return ""
+}
+
+func (x *Unadmitted) GetHasOverhead() bool {
+	if x != nil {
+		return x.HasOverhead
+	}
+	return false
+}
+
+func (x *Unadmitted) GetPriorityClass() string {
+	if x != nil {
+		return x.PriorityClass
+	}
+	return ""
+}
+
+func (x *Unadmitted) GetHasPriority() bool {
+	if x != nil {
+		return x.HasPriority
+	}
+	return false
+}
+
 // Constraints are a pod's hard scheduling rules. Preferences are left out.
 type Constraints struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -965,7 +1117,7 @@ type Constraints struct {
 
 func (x *Constraints) Reset() {
 	*x = Constraints{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1129,7 @@ func (x *Constraints) String() string {
 func (*Constraints) ProtoMessage() {}
 
 func (x *Constraints) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1142,7 @@ func (x *Constraints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Constraints.ProtoReflect.Descriptor instead.
 func (*Constraints) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Constraints) GetNodeSelector() map[string]string {
@@ -1071,7 +1223,7 @@ type Preferences struct {
 
 func (x *Preferences) Reset() {
 	*x = Preferences{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1235,7 @@ func (x *Preferences) String() string {
 func (*Preferences) ProtoMessage() {}
 
 func (x *Preferences) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1248,7 @@ func (x *Preferences) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preferences.ProtoReflect.Descriptor instead.
 func (*Preferences) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Preferences) GetNodes() []*PreferredNodes {
@@ -1133,7 +1285,7 @@ type PreferredNodes struct {
 
 func (x *PreferredNodes) Reset() {
 	*x = PreferredNodes{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1297,7 @@ func (x *PreferredNodes) String() string {
 func (*PreferredNodes) ProtoMessage() {}
 
 func (x *PreferredNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1310,7 @@ func (x *PreferredNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreferredNodes.ProtoReflect.Descriptor instead.
 func (*PreferredNodes) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PreferredNodes) GetWeight() int32 {
@@ -1188,7 +1340,7 @@ type PreferredPods struct {
 
 func (x *PreferredPods) Reset() {
 	*x = PreferredPods{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1352,7 @@ func (x *PreferredPods) String() string {
 func (*PreferredPods) ProtoMessage() {}
 
 func (x *PreferredPods) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1365,7 @@ func (x *PreferredPods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreferredPods.ProtoReflect.Descriptor instead.
 func (*PreferredPods) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PreferredPods) GetWeight() int32 {
@@ -1241,7 +1393,7 @@ type NodeSelector struct {
 
 func (x *NodeSelector) Reset() {
 	*x = NodeSelector{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1405,7 @@ func (x *NodeSelector) String() string {
 func (*NodeSelector) ProtoMessage() {}
 
 func (x *NodeSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1418,7 @@ func (x *NodeSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSelector.ProtoReflect.Descriptor instead.
 func (*NodeSelector) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeSelector) GetTerms() []*NodeSelectorTerm {
@@ -1289,7 +1441,7 @@ type NodeSelectorTerm struct {
 
 func (x *NodeSelectorTerm) Reset() {
 	*x = NodeSelectorTerm{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1453,7 @@ func (x *NodeSelectorTerm) String() string {
 func (*NodeSelectorTerm) ProtoMessage() {}
 
 func (x *NodeSelectorTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1314,7 +1466,7 @@ func (x *NodeSelectorTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSelectorTerm.ProtoReflect.Descriptor instead.
 func (*NodeSelectorTerm) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeSelectorTerm) GetLabels() []*Requirement {
@@ -1346,7 +1498,7 @@ type Requirement struct {
 
 func (x *Requirement) Reset() {
 	*x = Requirement{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1510,7 @@ func (x *Requirement) String() string {
 func (*Requirement) ProtoMessage() {}
 
 func (x *Requirement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1523,7 @@ func (x *Requirement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Requirement.ProtoReflect.Descriptor instead.
 func (*Requirement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Requirement) GetKey() string {
@@ -1407,7 +1559,7 @@ type LabelSelector struct {
 
 func (x *LabelSelector) Reset() {
 	*x = LabelSelector{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1571,7 @@ func (x *LabelSelector) String() string {
 func (*LabelSelector) ProtoMessage() {}
 
 func (x *LabelSelector) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1584,7 @@ func (x *LabelSelector) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LabelSelector.ProtoReflect.Descriptor instead.
 func (*LabelSelector) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LabelSelector) GetRequirements() []*Requirement {
@@ -1459,7 +1611,7 @@ type Toleration struct {
 
 func (x *Toleration) Reset() {
 	*x = Toleration{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1623,7 @@ func (x *Toleration) String() string {
 func (*Toleration) ProtoMessage() {}
 
 func (x *Toleration) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1636,7 @@ func (x *Toleration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toleration.ProtoReflect.Descriptor instead.
 func (*Toleration) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Toleration) GetKey() string {
@@ -1530,7 +1682,7 @@ type HostPort struct {
 
 func (x *HostPort) Reset() {
 	*x = HostPort{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1694,7 @@ func (x *HostPort) String() string {
 func (*HostPort) ProtoMessage() {}
 
 func (x *HostPort) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1707,7 @@ func (x *HostPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostPort.ProtoReflect.Descriptor instead.
 func (*HostPort) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HostPort) GetIp() string {
@@ -1596,7 +1748,7 @@ type AffinityTerm struct {
 
 func (x *AffinityTerm) Reset() {
 	*x = AffinityTerm{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1760,7 @@ func (x *AffinityTerm) String() string {
 func (*AffinityTerm) ProtoMessage() {}
 
 func (x *AffinityTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1773,7 @@ func (x *AffinityTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AffinityTerm.ProtoReflect.Descriptor instead.
 func (*AffinityTerm) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AffinityTerm) GetSelector() *LabelSelector {
@@ -1673,7 +1825,7 @@ type Spread struct {
 
 func (x *Spread) Reset() {
 	*x = Spread{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1837,7 @@ func (x *Spread) String() string {
 func (*Spread) ProtoMessage() {}
 
 func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1850,7 @@ func (x *Spread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spread.ProtoReflect.Descriptor instead.
 func (*Spread) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Spread) GetSelector() *LabelSelector {
@@ -1761,7 +1913,7 @@ type DaemonSet struct {
 
 func (x *DaemonSet) Reset() {
 	*x = DaemonSet{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1925,7 @@ func (x *DaemonSet) String() string {
 func (*DaemonSet) ProtoMessage() {}
 
 func (x *DaemonSet) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1938,7 @@ func (x *DaemonSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DaemonSet.ProtoReflect.Descriptor instead.
 func (*DaemonSet) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DaemonSet) GetNamespace() string {
@@ -1844,7 +1996,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2008,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2021,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Budget) GetNamespace() string {
@@ -1950,7 +2102,7 @@ type Namespace struct {
 
 func (x *Namespace) Reset() {
 	*x = Namespace{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2114,7 @@ func (x *Namespace) String() string {
 func (*Namespace) ProtoMessage() {}
 
 func (x *Namespace) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2127,7 @@ func (x *Namespace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Namespace.ProtoReflect.Descriptor instead.
 func (*Namespace) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Namespace) GetName() string {
@@ -2028,7 +2180,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +2192,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +2205,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Volume) GetName() string {
@@ -2150,14 +2302,16 @@ type Claim struct {
 	// The node for which provisioning has begun, if any.
 	SelectedNode string `protobuf:"bytes,10,opt,name=selected_node,json=selectedNode,proto3" json:"selected_node,omitempty"`
 	// It is being deleted, or its volume is lost.
-	Unusable      bool `protobuf:"varint,11,opt,name=unusable,proto3" json:"unusable,omitempty"`
+	Unusable bool `protobuf:"varint,11,opt,name=unusable,proto3" json:"unusable,omitempty"`
+	// It is a template that names no storage class, and so will get the default one.
+	DefaultClass  bool `protobuf:"varint,12,opt,name=default_class,json=defaultClass,proto3" json:"default_class,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2323,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[22]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2336,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Claim) GetNamespace() string {
@@ -2262,6 +2416,13 @@ func (x *Claim) GetUnusable() bool {
 	return false
 }
 
+func (x *Claim) GetDefaultClass() bool {
+	if x != nil {
+		return x.DefaultClass
+	}
+	return false
+}
+
 // StorageClass is a trimmed StorageClass.
 type StorageClass struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2273,13 +2434,17 @@ type StorageClass struct {
 	WaitForFirstConsumer bool `protobuf:"varint,3,opt,name=wait_for_first_consumer,json=waitForFirstConsumer,proto3" json:"wait_for_first_consumer,omitempty"`
 	// Where it can provision. Unset for anywhere.
 	AllowedTopologies *NodeSelector `protobuf:"bytes,4,opt,name=allowed_topologies,json=allowedTopologies,proto3" json:"allowed_topologies,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// It is annotated as the default.
+	IsDefault bool `protobuf:"varint,5,opt,name=is_default,json=isDefault,proto3" json:"is_default,omitempty"`
+	// When it was created, if it is a default: of several, the newest applies.
+	CreatedUnix   int64 `protobuf:"varint,6,opt,name=created_unix,json=createdUnix,proto3" json:"created_unix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StorageClass) Reset() {
 	*x = StorageClass{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2291,7 +2456,7 @@ func (x *StorageClass) String() string {
 func (*StorageClass) ProtoMessage() {}
 
 func (x *StorageClass) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[23]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2304,7 +2469,7 @@ func (x *StorageClass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageClass.ProtoReflect.Descriptor instead.
 func (*StorageClass) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StorageClass) GetName() string {
@@ -2335,6 +2500,20 @@ func (x *StorageClass) GetAllowedTopologies() *NodeSelector {
 	return nil
 }
 
+func (x *StorageClass) GetIsDefault() bool {
+	if x != nil {
+		return x.IsDefault
+	}
+	return false
+}
+
+func (x *StorageClass) GetCreatedUnix() int64 {
+	if x != nil {
+		return x.CreatedUnix
+	}
+	return 0
+}
+
 // CsiNode is a trimmed CSINode.
 type CsiNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2348,7 +2527,7 @@ type CsiNode struct {
 
 func (x *CsiNode) Reset() {
 	*x = CsiNode{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2539,7 @@ func (x *CsiNode) String() string {
 func (*CsiNode) ProtoMessage() {}
 
 func (x *CsiNode) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[24]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2552,7 @@ func (x *CsiNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CsiNode.ProtoReflect.Descriptor instead.
 func (*CsiNode) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CsiNode) GetName() string {
@@ -2388,6 +2567,298 @@ func (x *CsiNode) GetVolumeLimits() map[string]int32 {
 		return x.VolumeLimits
 	}
 	return nil
+}
+
+// CsiDriver is a trimmed CSIDriver.
+type CsiDriver struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The scheduler puts its new volumes only where a StorageCapacity has room.
+	StorageCapacity bool `protobuf:"varint,2,opt,name=storage_capacity,json=storageCapacity,proto3" json:"storage_capacity,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *CsiDriver) Reset() {
+	*x = CsiDriver{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CsiDriver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CsiDriver) ProtoMessage() {}
+
+func (x *CsiDriver) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CsiDriver.ProtoReflect.Descriptor instead.
+func (*CsiDriver) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CsiDriver) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CsiDriver) GetStorageCapacity() bool {
+	if x != nil {
+		return x.StorageCapacity
+	}
+	return false
+}
+
+// StorageCapacity is a trimmed CSIStorageCapacity.
+type StorageCapacity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its namespace.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Its name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The storage class that it is for.
+	StorageClass string `protobuf:"bytes,3,opt,name=storage_class,json=storageClass,proto3" json:"storage_class,omitempty"`
+	// The nodes that can reach the storage.
+	NodeTopology *LabelSelector `protobuf:"bytes,4,opt,name=node_topology,json=nodeTopology,proto3" json:"node_topology,omitempty"`
+	// The bytes that are free, if that is known.
+	Capacity *int64 `protobuf:"varint,5,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
+	// The bytes of the largest volume that can be made, if that is known.
+	MaximumVolumeSize *int64 `protobuf:"varint,6,opt,name=maximum_volume_size,json=maximumVolumeSize,proto3,oneof" json:"maximum_volume_size,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *StorageCapacity) Reset() {
+	*x = StorageCapacity{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StorageCapacity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StorageCapacity) ProtoMessage() {}
+
+func (x *StorageCapacity) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StorageCapacity.ProtoReflect.Descriptor instead.
+func (*StorageCapacity) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *StorageCapacity) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *StorageCapacity) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StorageCapacity) GetStorageClass() string {
+	if x != nil {
+		return x.StorageClass
+	}
+	return ""
+}
+
+func (x *StorageCapacity) GetNodeTopology() *LabelSelector {
+	if x != nil {
+		return x.NodeTopology
+	}
+	return nil
+}
+
+func (x *StorageCapacity) GetCapacity() int64 {
+	if x != nil && x.Capacity != nil {
+		return *x.Capacity
+	}
+	return 0
+}
+
+func (x *StorageCapacity) GetMaximumVolumeSize() int64 {
+	if x != nil && x.MaximumVolumeSize != nil {
+		return *x.MaximumVolumeSize
+	}
+	return 0
+}
+
+// RuntimeClass is a trimmed RuntimeClass.
+type RuntimeClass struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Labels that its pods' nodes must have.
+	NodeSelector map[string]string `protobuf:"bytes,2,rep,name=node_selector,json=nodeSelector,proto3" json:"node_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The tolerations that its pods gain.
+	Tolerations []*Toleration `protobuf:"bytes,3,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
+	// What each of its pods takes beyond its containers.
+	Overhead      *Resources `protobuf:"bytes,4,opt,name=overhead,proto3" json:"overhead,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RuntimeClass) Reset() {
+	*x = RuntimeClass{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RuntimeClass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RuntimeClass) ProtoMessage() {}
+
+func (x *RuntimeClass) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RuntimeClass.ProtoReflect.Descriptor instead.
+func (*RuntimeClass) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *RuntimeClass) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RuntimeClass) GetNodeSelector() map[string]string {
+	if x != nil {
+		return x.NodeSelector
+	}
+	return nil
+}
+
+func (x *RuntimeClass) GetTolerations() []*Toleration {
+	if x != nil {
+		return x.Tolerations
+	}
+	return nil
+}
+
+func (x *RuntimeClass) GetOverhead() *Resources {
+	if x != nil {
+		return x.Overhead
+	}
+	return nil
+}
+
+// PriorityClass is a trimmed PriorityClass.
+type PriorityClass struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its pods' priority.
+	Value int32 `protobuf:"varint,2,opt,name=value,proto3" json:"value,omitempty"`
+	// Its preemptionPolicy is Never.
+	NeverPreempts bool `protobuf:"varint,3,opt,name=never_preempts,json=neverPreempts,proto3" json:"never_preempts,omitempty"`
+	// It applies to the pods that name no class.
+	GlobalDefault bool `protobuf:"varint,4,opt,name=global_default,json=globalDefault,proto3" json:"global_default,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PriorityClass) Reset() {
+	*x = PriorityClass{}
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PriorityClass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PriorityClass) ProtoMessage() {}
+
+func (x *PriorityClass) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PriorityClass.ProtoReflect.Descriptor instead.
+func (*PriorityClass) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *PriorityClass) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PriorityClass) GetValue() int32 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *PriorityClass) GetNeverPreempts() bool {
+	if x != nil {
+		return x.NeverPreempts
+	}
+	return false
+}
+
+func (x *PriorityClass) GetGlobalDefault() bool {
+	if x != nil {
+		return x.GlobalDefault
+	}
+	return false
 }
 
 // ConfigMap is the priority expander's or YuniKorn's ConfigMap.
@@ -2405,7 +2876,7 @@ type ConfigMap struct {
 
 func (x *ConfigMap) Reset() {
 	*x = ConfigMap{}
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2888,7 @@ func (x *ConfigMap) String() string {
 func (*ConfigMap) ProtoMessage() {}
 
 func (x *ConfigMap) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[25]
+	mi := &file_plimsoll_decision_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2901,7 @@ func (x *ConfigMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigMap.ProtoReflect.Descriptor instead.
 func (*ConfigMap) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_plimsoll_decision_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ConfigMap) GetNamespace() string {
@@ -2458,7 +2929,7 @@ var File_plimsoll_decision_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\"plimsoll/decision/v1/cluster.proto\x12\x14plimsoll.decision.v1\x1a#plimsoll/provider/v1/provider.proto\"\x9e\x06\n" +
+	"\"plimsoll/decision/v1/cluster.proto\x12\x14plimsoll.decision.v1\x1a#plimsoll/provider/v1/provider.proto\"\xd3\b\n" +
 	"\x05Delta\x12;\n" +
 	"\bremovals\x18\x01 \x03(\v2\x1f.plimsoll.decision.v1.ObjectKeyR\bremovals\x120\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x1a.plimsoll.decision.v1.NodeR\x05nodes\x12-\n" +
@@ -2477,7 +2948,12 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\vconfig_maps\x18\v \x03(\v2\x1f.plimsoll.decision.v1.ConfigMapR\n" +
 	"configMaps\x12C\n" +
 	"\x0funwatched_kinds\x18\f \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\x0eunwatchedKinds\x12?\n" +
-	"\rwatched_kinds\x18\r \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\fwatchedKinds\"m\n" +
+	"\rwatched_kinds\x18\r \x03(\x0e2\x1a.plimsoll.decision.v1.KindR\fwatchedKinds\x12@\n" +
+	"\vcsi_drivers\x18\x0e \x03(\v2\x1f.plimsoll.decision.v1.CsiDriverR\n" +
+	"csiDrivers\x12T\n" +
+	"\x12storage_capacities\x18\x0f \x03(\v2%.plimsoll.decision.v1.StorageCapacityR\x11storageCapacities\x12K\n" +
+	"\x0fruntime_classes\x18\x10 \x03(\v2\".plimsoll.decision.v1.RuntimeClassR\x0eruntimeClasses\x12N\n" +
+	"\x10priority_classes\x18\x11 \x03(\v2#.plimsoll.decision.v1.PriorityClassR\x0fpriorityClasses\"m\n" +
 	"\tObjectKey\x12.\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1a.plimsoll.decision.v1.KindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -2515,7 +2991,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\a\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -2539,18 +3015,29 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x06claims\x18\x11 \x03(\tR\x06claims\x12#\n" +
 	"\rlocal_volumes\x18\x12 \x03(\tR\flocalVolumes\x12\x16\n" +
 	"\x06mirror\x18\x13 \x01(\bR\x06mirror\x12'\n" +
-	"\x0fstartup_seconds\x18\x14 \x01(\x05R\x0estartupSeconds\x1a9\n" +
+	"\x0fstartup_seconds\x18\x14 \x01(\x05R\x0estartupSeconds\x12F\n" +
+	"\x10ephemeral_claims\x18\x15 \x03(\v2\x1b.plimsoll.decision.v1.ClaimR\x0fephemeralClaims\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb7\x02\n" +
 	"\aPodSpec\x12;\n" +
 	"\brequests\x18\x01 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\brequests\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x05R\bpriority\x12%\n" +
 	"\x0escheduler_name\x18\x03 \x01(\tR\rschedulerName\x12C\n" +
-	"\vconstraints\x18\x04 \x01(\v2!.plimsoll.decision.v1.ConstraintsR\vconstraints\"\x9a\x05\n" +
+	"\vconstraints\x18\x04 \x01(\v2!.plimsoll.decision.v1.ConstraintsR\vconstraints\x12%\n" +
+	"\x0enever_preempts\x18\x05 \x01(\bR\rneverPreempts\x12@\n" +
+	"\n" +
+	"unadmitted\x18\x06 \x01(\v2 .plimsoll.decision.v1.UnadmittedR\n" +
+	"unadmitted\"\x9e\x01\n" +
+	"\n" +
+	"Unadmitted\x12#\n" +
+	"\rruntime_class\x18\x01 \x01(\tR\fruntimeClass\x12!\n" +
+	"\fhas_overhead\x18\x02 \x01(\bR\vhasOverhead\x12%\n" +
+	"\x0epriority_class\x18\x03 \x01(\tR\rpriorityClass\x12!\n" +
+	"\fhas_priority\x18\x04 \x01(\bR\vhasPriority\"\x9a\x05\n" +
 	"\vConstraints\x12X\n" +
 	"\rnode_selector\x18\x01 \x03(\v23.plimsoll.decision.v1.Constraints.NodeSelectorEntryR\fnodeSelector\x12G\n" +
 	"\rnode_affinity\x18\x02 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\fnodeAffinity\x12B\n" +
@@ -2656,7 +3143,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	" \x01(\tR\x05claim\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xea\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8f\x03\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -2670,25 +3157,54 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\bselector\x18\t \x01(\v2#.plimsoll.decision.v1.LabelSelectorR\bselector\x12#\n" +
 	"\rselected_node\x18\n" +
 	" \x01(\tR\fselectedNode\x12\x1a\n" +
-	"\bunusable\x18\v \x01(\bR\bunusable\"\xce\x01\n" +
+	"\bunusable\x18\v \x01(\bR\bunusable\x12#\n" +
+	"\rdefault_class\x18\f \x01(\bR\fdefaultClass\"\x90\x02\n" +
 	"\fStorageClass\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vprovisioner\x18\x02 \x01(\tR\vprovisioner\x125\n" +
 	"\x17wait_for_first_consumer\x18\x03 \x01(\bR\x14waitForFirstConsumer\x12Q\n" +
-	"\x12allowed_topologies\x18\x04 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\x11allowedTopologies\"\xb4\x01\n" +
+	"\x12allowed_topologies\x18\x04 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\x11allowedTopologies\x12\x1d\n" +
+	"\n" +
+	"is_default\x18\x05 \x01(\bR\tisDefault\x12!\n" +
+	"\fcreated_unix\x18\x06 \x01(\x03R\vcreatedUnix\"\xb4\x01\n" +
 	"\aCsiNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12T\n" +
 	"\rvolume_limits\x18\x02 \x03(\v2/.plimsoll.decision.v1.CsiNode.VolumeLimitsEntryR\fvolumeLimits\x1a?\n" +
 	"\x11VolumeLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xb5\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"J\n" +
+	"\tCsiDriver\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x10storage_capacity\x18\x02 \x01(\bR\x0fstorageCapacity\"\xad\x02\n" +
+	"\x0fStorageCapacity\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
+	"\rstorage_class\x18\x03 \x01(\tR\fstorageClass\x12H\n" +
+	"\rnode_topology\x18\x04 \x01(\v2#.plimsoll.decision.v1.LabelSelectorR\fnodeTopology\x12\x1f\n" +
+	"\bcapacity\x18\x05 \x01(\x03H\x00R\bcapacity\x88\x01\x01\x123\n" +
+	"\x13maximum_volume_size\x18\x06 \x01(\x03H\x01R\x11maximumVolumeSize\x88\x01\x01B\v\n" +
+	"\t_capacityB\x16\n" +
+	"\x14_maximum_volume_size\"\xbf\x02\n" +
+	"\fRuntimeClass\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12Y\n" +
+	"\rnode_selector\x18\x02 \x03(\v24.plimsoll.decision.v1.RuntimeClass.NodeSelectorEntryR\fnodeSelector\x12B\n" +
+	"\vtolerations\x18\x03 \x03(\v2 .plimsoll.decision.v1.TolerationR\vtolerations\x12;\n" +
+	"\boverhead\x18\x04 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\boverhead\x1a?\n" +
+	"\x11NodeSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x01\n" +
+	"\rPriorityClass\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value\x12%\n" +
+	"\x0enever_preempts\x18\x03 \x01(\bR\rneverPreempts\x12%\n" +
+	"\x0eglobal_default\x18\x04 \x01(\bR\rglobalDefault\"\xb5\x01\n" +
 	"\tConfigMap\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12=\n" +
 	"\x04data\x18\x03 \x03(\v2).plimsoll.decision.v1.ConfigMap.DataEntryR\x04data\x1a7\n" +
 	"\tDataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xd4\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xb5\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_NODE\x10\x01\x12\f\n" +
@@ -2702,7 +3218,11 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x12KIND_STORAGE_CLASS\x10\b\x12\x11\n" +
 	"\rKIND_CSI_NODE\x10\t\x12\x13\n" +
 	"\x0fKIND_CONFIG_MAP\x10\n" +
-	"*k\n" +
+	"\x12\x13\n" +
+	"\x0fKIND_CSI_DRIVER\x10\v\x12\x19\n" +
+	"\x15KIND_STORAGE_CAPACITY\x10\f\x12\x16\n" +
+	"\x12KIND_RUNTIME_CLASS\x10\r\x12\x17\n" +
+	"\x13KIND_PRIORITY_CLASS\x10\x0e*k\n" +
 	"\bPodPhase\x12\x19\n" +
 	"\x15POD_PHASE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11POD_PHASE_PENDING\x10\x01\x12\x15\n" +
@@ -2722,7 +3242,7 @@ func file_plimsoll_decision_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_plimsoll_decision_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_plimsoll_decision_v1_cluster_proto_goTypes = []any{
 	(Kind)(0),                // 0: plimsoll.decision.v1.Kind
 	(PodPhase)(0),            // 1: plimsoll.decision.v1.PodPhase
@@ -2732,103 +3252,119 @@ var file_plimsoll_decision_v1_cluster_proto_goTypes = []any{
 	(*Node)(nil),             // 5: plimsoll.decision.v1.Node
 	(*Pod)(nil),              // 6: plimsoll.decision.v1.Pod
 	(*PodSpec)(nil),          // 7: plimsoll.decision.v1.PodSpec
-	(*Constraints)(nil),      // 8: plimsoll.decision.v1.Constraints
-	(*Preferences)(nil),      // 9: plimsoll.decision.v1.Preferences
-	(*PreferredNodes)(nil),   // 10: plimsoll.decision.v1.PreferredNodes
-	(*PreferredPods)(nil),    // 11: plimsoll.decision.v1.PreferredPods
-	(*NodeSelector)(nil),     // 12: plimsoll.decision.v1.NodeSelector
-	(*NodeSelectorTerm)(nil), // 13: plimsoll.decision.v1.NodeSelectorTerm
-	(*Requirement)(nil),      // 14: plimsoll.decision.v1.Requirement
-	(*LabelSelector)(nil),    // 15: plimsoll.decision.v1.LabelSelector
-	(*Toleration)(nil),       // 16: plimsoll.decision.v1.Toleration
-	(*HostPort)(nil),         // 17: plimsoll.decision.v1.HostPort
-	(*AffinityTerm)(nil),     // 18: plimsoll.decision.v1.AffinityTerm
-	(*Spread)(nil),           // 19: plimsoll.decision.v1.Spread
-	(*DaemonSet)(nil),        // 20: plimsoll.decision.v1.DaemonSet
-	(*Budget)(nil),           // 21: plimsoll.decision.v1.Budget
-	(*Namespace)(nil),        // 22: plimsoll.decision.v1.Namespace
-	(*Volume)(nil),           // 23: plimsoll.decision.v1.Volume
-	(*Claim)(nil),            // 24: plimsoll.decision.v1.Claim
-	(*StorageClass)(nil),     // 25: plimsoll.decision.v1.StorageClass
-	(*CsiNode)(nil),          // 26: plimsoll.decision.v1.CsiNode
-	(*ConfigMap)(nil),        // 27: plimsoll.decision.v1.ConfigMap
-	nil,                      // 28: plimsoll.decision.v1.Resources.OtherEntry
-	nil,                      // 29: plimsoll.decision.v1.Node.LabelsEntry
-	nil,                      // 30: plimsoll.decision.v1.Node.AnnotationsEntry
-	nil,                      // 31: plimsoll.decision.v1.Pod.LabelsEntry
-	nil,                      // 32: plimsoll.decision.v1.Pod.AnnotationsEntry
-	nil,                      // 33: plimsoll.decision.v1.Constraints.NodeSelectorEntry
-	nil,                      // 34: plimsoll.decision.v1.DaemonSet.PodLabelsEntry
-	nil,                      // 35: plimsoll.decision.v1.Namespace.LabelsEntry
-	nil,                      // 36: plimsoll.decision.v1.Namespace.AnnotationsEntry
-	nil,                      // 37: plimsoll.decision.v1.Volume.LabelsEntry
-	nil,                      // 38: plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
-	nil,                      // 39: plimsoll.decision.v1.ConfigMap.DataEntry
-	(*v1.Taint)(nil),         // 40: plimsoll.provider.v1.Taint
+	(*Unadmitted)(nil),       // 8: plimsoll.decision.v1.Unadmitted
+	(*Constraints)(nil),      // 9: plimsoll.decision.v1.Constraints
+	(*Preferences)(nil),      // 10: plimsoll.decision.v1.Preferences
+	(*PreferredNodes)(nil),   // 11: plimsoll.decision.v1.PreferredNodes
+	(*PreferredPods)(nil),    // 12: plimsoll.decision.v1.PreferredPods
+	(*NodeSelector)(nil),     // 13: plimsoll.decision.v1.NodeSelector
+	(*NodeSelectorTerm)(nil), // 14: plimsoll.decision.v1.NodeSelectorTerm
+	(*Requirement)(nil),      // 15: plimsoll.decision.v1.Requirement
+	(*LabelSelector)(nil),    // 16: plimsoll.decision.v1.LabelSelector
+	(*Toleration)(nil),       // 17: plimsoll.decision.v1.Toleration
+	(*HostPort)(nil),         // 18: plimsoll.decision.v1.HostPort
+	(*AffinityTerm)(nil),     // 19: plimsoll.decision.v1.AffinityTerm
+	(*Spread)(nil),           // 20: plimsoll.decision.v1.Spread
+	(*DaemonSet)(nil),        // 21: plimsoll.decision.v1.DaemonSet
+	(*Budget)(nil),           // 22: plimsoll.decision.v1.Budget
+	(*Namespace)(nil),        // 23: plimsoll.decision.v1.Namespace
+	(*Volume)(nil),           // 24: plimsoll.decision.v1.Volume
+	(*Claim)(nil),            // 25: plimsoll.decision.v1.Claim
+	(*StorageClass)(nil),     // 26: plimsoll.decision.v1.StorageClass
+	(*CsiNode)(nil),          // 27: plimsoll.decision.v1.CsiNode
+	(*CsiDriver)(nil),        // 28: plimsoll.decision.v1.CsiDriver
+	(*StorageCapacity)(nil),  // 29: plimsoll.decision.v1.StorageCapacity
+	(*RuntimeClass)(nil),     // 30: plimsoll.decision.v1.RuntimeClass
+	(*PriorityClass)(nil),    // 31: plimsoll.decision.v1.PriorityClass
+	(*ConfigMap)(nil),        // 32: plimsoll.decision.v1.ConfigMap
+	nil,                      // 33: plimsoll.decision.v1.Resources.OtherEntry
+	nil,                      // 34: plimsoll.decision.v1.Node.LabelsEntry
+	nil,                      // 35: plimsoll.decision.v1.Node.AnnotationsEntry
+	nil,                      // 36: plimsoll.decision.v1.Pod.LabelsEntry
+	nil,                      // 37: plimsoll.decision.v1.Pod.AnnotationsEntry
+	nil,                      // 38: plimsoll.decision.v1.Constraints.NodeSelectorEntry
+	nil,                      // 39: plimsoll.decision.v1.DaemonSet.PodLabelsEntry
+	nil,                      // 40: plimsoll.decision.v1.Namespace.LabelsEntry
+	nil,                      // 41: plimsoll.decision.v1.Namespace.AnnotationsEntry
+	nil,                      // 42: plimsoll.decision.v1.Volume.LabelsEntry
+	nil,                      // 43: plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
+	nil,                      // 44: plimsoll.decision.v1.RuntimeClass.NodeSelectorEntry
+	nil,                      // 45: plimsoll.decision.v1.ConfigMap.DataEntry
+	(*v1.Taint)(nil),         // 46: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_cluster_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Delta.removals:type_name -> plimsoll.decision.v1.ObjectKey
 	5,  // 1: plimsoll.decision.v1.Delta.nodes:type_name -> plimsoll.decision.v1.Node
 	6,  // 2: plimsoll.decision.v1.Delta.pods:type_name -> plimsoll.decision.v1.Pod
-	20, // 3: plimsoll.decision.v1.Delta.daemon_sets:type_name -> plimsoll.decision.v1.DaemonSet
-	21, // 4: plimsoll.decision.v1.Delta.budgets:type_name -> plimsoll.decision.v1.Budget
-	22, // 5: plimsoll.decision.v1.Delta.namespaces:type_name -> plimsoll.decision.v1.Namespace
-	23, // 6: plimsoll.decision.v1.Delta.volumes:type_name -> plimsoll.decision.v1.Volume
-	24, // 7: plimsoll.decision.v1.Delta.claims:type_name -> plimsoll.decision.v1.Claim
-	25, // 8: plimsoll.decision.v1.Delta.storage_classes:type_name -> plimsoll.decision.v1.StorageClass
-	26, // 9: plimsoll.decision.v1.Delta.csi_nodes:type_name -> plimsoll.decision.v1.CsiNode
-	27, // 10: plimsoll.decision.v1.Delta.config_maps:type_name -> plimsoll.decision.v1.ConfigMap
+	21, // 3: plimsoll.decision.v1.Delta.daemon_sets:type_name -> plimsoll.decision.v1.DaemonSet
+	22, // 4: plimsoll.decision.v1.Delta.budgets:type_name -> plimsoll.decision.v1.Budget
+	23, // 5: plimsoll.decision.v1.Delta.namespaces:type_name -> plimsoll.decision.v1.Namespace
+	24, // 6: plimsoll.decision.v1.Delta.volumes:type_name -> plimsoll.decision.v1.Volume
+	25, // 7: plimsoll.decision.v1.Delta.claims:type_name -> plimsoll.decision.v1.Claim
+	26, // 8: plimsoll.decision.v1.Delta.storage_classes:type_name -> plimsoll.decision.v1.StorageClass
+	27, // 9: plimsoll.decision.v1.Delta.csi_nodes:type_name -> plimsoll.decision.v1.CsiNode
+	32, // 10: plimsoll.decision.v1.Delta.config_maps:type_name -> plimsoll.decision.v1.ConfigMap
 	0,  // 11: plimsoll.decision.v1.Delta.unwatched_kinds:type_name -> plimsoll.decision.v1.Kind
 	0,  // 12: plimsoll.decision.v1.Delta.watched_kinds:type_name -> plimsoll.decision.v1.Kind
-	0,  // 13: plimsoll.decision.v1.ObjectKey.kind:type_name -> plimsoll.decision.v1.Kind
-	28, // 14: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
-	29, // 15: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
-	30, // 16: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
-	40, // 17: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
-	4,  // 18: plimsoll.decision.v1.Node.allocatable:type_name -> plimsoll.decision.v1.Resources
-	4,  // 19: plimsoll.decision.v1.Node.capacity:type_name -> plimsoll.decision.v1.Resources
-	31, // 20: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
-	32, // 21: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
-	7,  // 22: plimsoll.decision.v1.Pod.spec:type_name -> plimsoll.decision.v1.PodSpec
-	1,  // 23: plimsoll.decision.v1.Pod.phase:type_name -> plimsoll.decision.v1.PodPhase
-	4,  // 24: plimsoll.decision.v1.PodSpec.requests:type_name -> plimsoll.decision.v1.Resources
-	8,  // 25: plimsoll.decision.v1.PodSpec.constraints:type_name -> plimsoll.decision.v1.Constraints
-	33, // 26: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
-	12, // 27: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	16, // 28: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
-	17, // 29: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
-	18, // 30: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	18, // 31: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
-	19, // 32: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
-	9,  // 33: plimsoll.decision.v1.Constraints.preferences:type_name -> plimsoll.decision.v1.Preferences
-	10, // 34: plimsoll.decision.v1.Preferences.nodes:type_name -> plimsoll.decision.v1.PreferredNodes
-	11, // 35: plimsoll.decision.v1.Preferences.pods:type_name -> plimsoll.decision.v1.PreferredPods
-	19, // 36: plimsoll.decision.v1.Preferences.spreads:type_name -> plimsoll.decision.v1.Spread
-	12, // 37: plimsoll.decision.v1.PreferredNodes.selector:type_name -> plimsoll.decision.v1.NodeSelector
-	18, // 38: plimsoll.decision.v1.PreferredPods.term:type_name -> plimsoll.decision.v1.AffinityTerm
-	13, // 39: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
-	14, // 40: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
-	14, // 41: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
-	14, // 42: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
-	15, // 43: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	15, // 44: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
-	15, // 45: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	34, // 46: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
-	7,  // 47: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
-	15, // 48: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	35, // 49: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
-	36, // 50: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
-	37, // 51: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
-	12, // 52: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
-	15, // 53: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
-	12, // 54: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
-	38, // 55: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
-	39, // 56: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	28, // 13: plimsoll.decision.v1.Delta.csi_drivers:type_name -> plimsoll.decision.v1.CsiDriver
+	29, // 14: plimsoll.decision.v1.Delta.storage_capacities:type_name -> plimsoll.decision.v1.StorageCapacity
+	30, // 15: plimsoll.decision.v1.Delta.runtime_classes:type_name -> plimsoll.decision.v1.RuntimeClass
+	31, // 16: plimsoll.decision.v1.Delta.priority_classes:type_name -> plimsoll.decision.v1.PriorityClass
+	0,  // 17: plimsoll.decision.v1.ObjectKey.kind:type_name -> plimsoll.decision.v1.Kind
+	33, // 18: plimsoll.decision.v1.Resources.other:type_name -> plimsoll.decision.v1.Resources.OtherEntry
+	34, // 19: plimsoll.decision.v1.Node.labels:type_name -> plimsoll.decision.v1.Node.LabelsEntry
+	35, // 20: plimsoll.decision.v1.Node.annotations:type_name -> plimsoll.decision.v1.Node.AnnotationsEntry
+	46, // 21: plimsoll.decision.v1.Node.taints:type_name -> plimsoll.provider.v1.Taint
+	4,  // 22: plimsoll.decision.v1.Node.allocatable:type_name -> plimsoll.decision.v1.Resources
+	4,  // 23: plimsoll.decision.v1.Node.capacity:type_name -> plimsoll.decision.v1.Resources
+	36, // 24: plimsoll.decision.v1.Pod.labels:type_name -> plimsoll.decision.v1.Pod.LabelsEntry
+	37, // 25: plimsoll.decision.v1.Pod.annotations:type_name -> plimsoll.decision.v1.Pod.AnnotationsEntry
+	7,  // 26: plimsoll.decision.v1.Pod.spec:type_name -> plimsoll.decision.v1.PodSpec
+	1,  // 27: plimsoll.decision.v1.Pod.phase:type_name -> plimsoll.decision.v1.PodPhase
+	25, // 28: plimsoll.decision.v1.Pod.ephemeral_claims:type_name -> plimsoll.decision.v1.Claim
+	4,  // 29: plimsoll.decision.v1.PodSpec.requests:type_name -> plimsoll.decision.v1.Resources
+	9,  // 30: plimsoll.decision.v1.PodSpec.constraints:type_name -> plimsoll.decision.v1.Constraints
+	8,  // 31: plimsoll.decision.v1.PodSpec.unadmitted:type_name -> plimsoll.decision.v1.Unadmitted
+	38, // 32: plimsoll.decision.v1.Constraints.node_selector:type_name -> plimsoll.decision.v1.Constraints.NodeSelectorEntry
+	13, // 33: plimsoll.decision.v1.Constraints.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	17, // 34: plimsoll.decision.v1.Constraints.tolerations:type_name -> plimsoll.decision.v1.Toleration
+	18, // 35: plimsoll.decision.v1.Constraints.host_ports:type_name -> plimsoll.decision.v1.HostPort
+	19, // 36: plimsoll.decision.v1.Constraints.affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	19, // 37: plimsoll.decision.v1.Constraints.anti_affinity:type_name -> plimsoll.decision.v1.AffinityTerm
+	20, // 38: plimsoll.decision.v1.Constraints.spreads:type_name -> plimsoll.decision.v1.Spread
+	10, // 39: plimsoll.decision.v1.Constraints.preferences:type_name -> plimsoll.decision.v1.Preferences
+	11, // 40: plimsoll.decision.v1.Preferences.nodes:type_name -> plimsoll.decision.v1.PreferredNodes
+	12, // 41: plimsoll.decision.v1.Preferences.pods:type_name -> plimsoll.decision.v1.PreferredPods
+	20, // 42: plimsoll.decision.v1.Preferences.spreads:type_name -> plimsoll.decision.v1.Spread
+	13, // 43: plimsoll.decision.v1.PreferredNodes.selector:type_name -> plimsoll.decision.v1.NodeSelector
+	19, // 44: plimsoll.decision.v1.PreferredPods.term:type_name -> plimsoll.decision.v1.AffinityTerm
+	14, // 45: plimsoll.decision.v1.NodeSelector.terms:type_name -> plimsoll.decision.v1.NodeSelectorTerm
+	15, // 46: plimsoll.decision.v1.NodeSelectorTerm.labels:type_name -> plimsoll.decision.v1.Requirement
+	15, // 47: plimsoll.decision.v1.NodeSelectorTerm.fields:type_name -> plimsoll.decision.v1.Requirement
+	15, // 48: plimsoll.decision.v1.LabelSelector.requirements:type_name -> plimsoll.decision.v1.Requirement
+	16, // 49: plimsoll.decision.v1.AffinityTerm.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	16, // 50: plimsoll.decision.v1.AffinityTerm.namespace_selector:type_name -> plimsoll.decision.v1.LabelSelector
+	16, // 51: plimsoll.decision.v1.Spread.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	39, // 52: plimsoll.decision.v1.DaemonSet.pod_labels:type_name -> plimsoll.decision.v1.DaemonSet.PodLabelsEntry
+	7,  // 53: plimsoll.decision.v1.DaemonSet.spec:type_name -> plimsoll.decision.v1.PodSpec
+	16, // 54: plimsoll.decision.v1.Budget.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	40, // 55: plimsoll.decision.v1.Namespace.labels:type_name -> plimsoll.decision.v1.Namespace.LabelsEntry
+	41, // 56: plimsoll.decision.v1.Namespace.annotations:type_name -> plimsoll.decision.v1.Namespace.AnnotationsEntry
+	42, // 57: plimsoll.decision.v1.Volume.labels:type_name -> plimsoll.decision.v1.Volume.LabelsEntry
+	13, // 58: plimsoll.decision.v1.Volume.node_affinity:type_name -> plimsoll.decision.v1.NodeSelector
+	16, // 59: plimsoll.decision.v1.Claim.selector:type_name -> plimsoll.decision.v1.LabelSelector
+	13, // 60: plimsoll.decision.v1.StorageClass.allowed_topologies:type_name -> plimsoll.decision.v1.NodeSelector
+	43, // 61: plimsoll.decision.v1.CsiNode.volume_limits:type_name -> plimsoll.decision.v1.CsiNode.VolumeLimitsEntry
+	16, // 62: plimsoll.decision.v1.StorageCapacity.node_topology:type_name -> plimsoll.decision.v1.LabelSelector
+	44, // 63: plimsoll.decision.v1.RuntimeClass.node_selector:type_name -> plimsoll.decision.v1.RuntimeClass.NodeSelectorEntry
+	17, // 64: plimsoll.decision.v1.RuntimeClass.tolerations:type_name -> plimsoll.decision.v1.Toleration
+	4,  // 65: plimsoll.decision.v1.RuntimeClass.overhead:type_name -> plimsoll.decision.v1.Resources
+	45, // 66: plimsoll.decision.v1.ConfigMap.data:type_name -> plimsoll.decision.v1.ConfigMap.DataEntry
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_cluster_proto_init() }
@@ -2836,13 +3372,14 @@ func file_plimsoll_decision_v1_cluster_proto_init() {
 	if File_plimsoll_decision_v1_cluster_proto != nil {
 		return
 	}
+	file_plimsoll_decision_v1_cluster_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_cluster_proto_rawDesc), len(file_plimsoll_decision_v1_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   38,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

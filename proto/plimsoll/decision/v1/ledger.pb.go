@@ -361,9 +361,13 @@ type GroupRecord struct {
 	// When the agent last refused to delete the Node object of a machine that had vanished.
 	LastVanishedFailure *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=last_vanished_failure,json=lastVanishedFailure,proto3" json:"last_vanished_failure,omitempty"`
 	// When those of its calls expire whose not_after is too far ahead to be believed.
-	CallsExpire   *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=calls_expire,json=callsExpire,proto3" json:"calls_expire,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CallsExpire *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=calls_expire,json=callsExpire,proto3" json:"calls_expire,omitempty"`
+	// The storage of its own that a node of the group had when it was new, by storage class.
+	NodeStorage []*StorageCapacity `protobuf:"bytes,20,rep,name=node_storage,json=nodeStorage,proto3" json:"node_storage,omitempty"`
+	// When the group was left with no node to show that. It is forgotten a day later.
+	NodeStorageUnseen *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=node_storage_unseen,json=nodeStorageUnseen,proto3" json:"node_storage_unseen,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *GroupRecord) Reset() {
@@ -525,6 +529,20 @@ func (x *GroupRecord) GetLastVanishedFailure() *timestamppb.Timestamp {
 func (x *GroupRecord) GetCallsExpire() *timestamppb.Timestamp {
 	if x != nil {
 		return x.CallsExpire
+	}
+	return nil
+}
+
+func (x *GroupRecord) GetNodeStorage() []*StorageCapacity {
+	if x != nil {
+		return x.NodeStorage
+	}
+	return nil
+}
+
+func (x *GroupRecord) GetNodeStorageUnseen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NodeStorageUnseen
 	}
 	return nil
 }
@@ -1859,7 +1877,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"priorities\x12O\n" +
 	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
 	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\x123\n" +
-	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\x88\b\n" +
+	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\x9e\t\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -1882,7 +1900,9 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"last_taint\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tlastTaint\x12\x1b\n" +
 	"\tlast_slot\x18\x11 \x01(\x04R\blastSlot\x12N\n" +
 	"\x15last_vanished_failure\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x13lastVanishedFailure\x12=\n" +
-	"\fcalls_expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcallsExpire\"\xa2\x02\n" +
+	"\fcalls_expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcallsExpire\x12H\n" +
+	"\fnode_storage\x18\x14 \x03(\v2%.plimsoll.decision.v1.StorageCapacityR\vnodeStorage\x12J\n" +
+	"\x13node_storage_unseen\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x11nodeStorageUnseen\"\xa2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\tnot_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x122\n" +
@@ -2053,9 +2073,10 @@ var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	nil,                           // 18: plimsoll.decision.v1.NodeTemplate.LabelsEntry
 	nil,                           // 19: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
 	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*Resources)(nil),             // 22: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 23: plimsoll.provider.v1.Taint
+	(*StorageCapacity)(nil),       // 21: plimsoll.decision.v1.StorageCapacity
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*Resources)(nil),             // 23: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 24: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
@@ -2082,45 +2103,47 @@ var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	20, // 21: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
 	20, // 22: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
 	20, // 23: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	20, // 24: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 25: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	5,  // 26: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	20, // 27: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	20, // 28: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	20, // 29: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	21, // 30: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	20, // 31: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	22, // 32: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	22, // 33: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	18, // 34: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	23, // 35: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	19, // 36: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	22, // 37: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	20, // 38: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	20, // 39: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 40: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	20, // 41: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	20, // 42: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	20, // 43: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	20, // 44: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	21, // 45: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	21, // 46: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	21, // 47: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	21, // 48: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	21, // 49: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	20, // 50: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	21, // 51: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	20, // 52: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	20, // 53: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	20, // 54: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	20, // 55: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	20, // 56: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	20, // 57: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	21, // 24: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
+	20, // 25: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
+	20, // 26: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 27: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	5,  // 28: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	20, // 29: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	20, // 30: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	20, // 31: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	22, // 32: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	20, // 33: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	23, // 34: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	23, // 35: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	18, // 36: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	24, // 37: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	19, // 38: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	23, // 39: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	20, // 40: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	20, // 41: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 42: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	20, // 43: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	20, // 44: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	20, // 45: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	20, // 46: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	22, // 47: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	22, // 48: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	22, // 49: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	22, // 50: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	22, // 51: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	20, // 52: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	22, // 53: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	20, // 54: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	20, // 55: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	20, // 56: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	20, // 57: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	20, // 58: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	20, // 59: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }

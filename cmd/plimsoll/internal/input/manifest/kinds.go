@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -49,7 +48,6 @@ var otherKinds = map[string]kind{
 	"StatefulSet":           {"apps", func() Object { return &appsv1.StatefulSet{} }},
 	"CronJob":               {"batch", func() Object { return &batchv1.CronJob{} }},
 	"Job":                   {"batch", func() Object { return &batchv1.Job{} }},
-	"PriorityClass":         {"scheduling.k8s.io", func() Object { return &schedulingv1.PriorityClass{} }},
 }
 
 func kindNamed(name string) kind {

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/cluster.proto.
  */
 export const file_plimsoll_decision_v1_cluster: GenFile = /*@__PURE__*/
-  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9jbHVzdGVyLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSKRBQoFRGVsdGESMQoIcmVtb3ZhbHMYASADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSKQoFbm9kZXMYAiADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlEicKBHBvZHMYAyADKAsyGS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QSNAoLZGFlbW9uX3NldHMYBCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQSLQoHYnVkZ2V0cxgFIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJ1ZGdldBIzCgpuYW1lc3BhY2VzGAYgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuTmFtZXNwYWNlEi0KB3ZvbHVtZXMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5Wb2x1bWUSKwoGY2xhaW1zGAggAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuQ2xhaW0SOwoPc3RvcmFnZV9jbGFzc2VzGAkgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNsYXNzEjAKCWNzaV9ub2RlcxgKIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNzaU5vZGUSNAoLY29uZmlnX21hcHMYCyADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db25maWdNYXASMwoPdW53YXRjaGVkX2tpbmRzGAwgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBIxCg13YXRjaGVkX2tpbmRzGA0gAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZCJWCglPYmplY3RLZXkSKAoEa2luZBgBIAEoDjIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLktpbmQSEQoJbmFtZXNwYWNlGAIgASgJEgwKBG5hbWUYAyABKAkipQEKCVJlc291cmNlcxIRCgltaWxsaV9jcHUYASABKAMSDgoGbWVtb3J5GAIgASgDEgwKBHBvZHMYAyABKAMSOQoFb3RoZXIYBCADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMuT3RoZXJFbnRyeRosCgpPdGhlckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAzoCOAEi1AQKBE5vZGUSDAoEbmFtZRgBIAEoCRILCgN1aWQYAiABKAkSNgoGbGFiZWxzGAMgAygLMiYucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZS5MYWJlbHNFbnRyeRJACgthbm5vdGF0aW9ucxgEIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGUuQW5ub3RhdGlvbnNFbnRyeRIrCgZ0YWludHMYBSADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBIVCg11bnNjaGVkdWxhYmxlGAYgASgIEhMKC3Byb3ZpZGVyX2lkGAcgASgJEjQKC2FsbG9jYXRhYmxlGAggASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAkgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEg0KBXJlYWR5GAogASgIEhoKEnJlYWR5X2NoYW5nZWRfdW5peBgLIAEoAxIUCgxjcmVhdGVkX3VuaXgYDCABKAMSEAoIZGVsZXRpbmcYDSABKAgSEQoJc3VzcGVuZGVkGA4gASgIEhUKDXJ1bnNfcGxpbXNvbGwYDyABKAgSFQoNZm9yZWlnbl9kcmFpbhgQIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL6BAoDUG9kEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEgsKA3VpZBgDIAEoCRI1CgZsYWJlbHMYBCADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuTGFiZWxzRW50cnkSPwoLYW5ub3RhdGlvbnMYBSADKAsyKi5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QuQW5ub3RhdGlvbnNFbnRyeRIrCgRzcGVjGAYgASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuUG9kU3BlYxIRCglub2RlX25hbWUYByABKAkSGwoTbm9taW5hdGVkX25vZGVfbmFtZRgIIAEoCRItCgVwaGFzZRgJIAEoDjIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFBoYXNlEhUKDXVuc2NoZWR1bGFibGUYCiABKAgSDQoFcmVhZHkYCyABKAgSFAoMY3JlYXRlZF91bml4GAwgASgDEhQKDHN0YXJ0ZWRfdW5peBgNIAEoAxIUCgxkZWxldGVkX3VuaXgYDiABKAMSEgoKb3duZXJfa2luZBgPIAEoCRISCgpvd25lcl9uYW1lGBAgASgJEg4KBmNsYWltcxgRIAMoCRIVCg1sb2NhbF92b2x1bWVzGBIgAygJEg4KBm1pcnJvchgTIAEoCBIXCg9zdGFydHVwX3NlY29uZHMYFCABKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARoyChBBbm5vdGF0aW9uc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEingEKB1BvZFNwZWMSMQoIcmVxdWVzdHMYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSEAoIcHJpb3JpdHkYAiABKAUSFgoOc2NoZWR1bGVyX25hbWUYAyABKAkSNgoLY29uc3RyYWludHMYBCABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5Db25zdHJhaW50cyKgBAoLQ29uc3RyYWludHMSSgoNbm9kZV9zZWxlY3RvchgBIAMoCzIzLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbnN0cmFpbnRzLk5vZGVTZWxlY3RvckVudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISNQoLdG9sZXJhdGlvbnMYAyADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ub2xlcmF0aW9uEjIKCmhvc3RfcG9ydHMYBCADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5Ib3N0UG9ydBI0CghhZmZpbml0eRgFIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybRI5Cg1hbnRpX2FmZmluaXR5GAYgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuQWZmaW5pdHlUZXJtEi0KB3NwcmVhZHMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5TcHJlYWQSEgoKdW5tb2RlbGxlZBgIIAMoCRI2CgtwcmVmZXJlbmNlcxgUIAEoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcmVuY2VzGjMKEU5vZGVTZWxlY3RvckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEipAEKC1ByZWZlcmVuY2VzEjMKBW5vZGVzGAEgAygLMiQucGxpbXNvbGwuZGVjaXNpb24udjEuUHJlZmVycmVkTm9kZXMSMQoEcG9kcxgCIAMoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcnJlZFBvZHMSLQoHc3ByZWFkcxgDIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNwcmVhZCJWCg5QcmVmZXJyZWROb2RlcxIOCgZ3ZWlnaHQYASABKAUSNAoIc2VsZWN0b3IYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3IiUQoNUHJlZmVycmVkUG9kcxIOCgZ3ZWlnaHQYASABKAUSMAoEdGVybRgCIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybSJFCgxOb2RlU2VsZWN0b3ISNQoFdGVybXMYASADKAsyJi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3JUZXJtIngKEE5vZGVTZWxlY3RvclRlcm0SMQoGbGFiZWxzGAEgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQSMQoGZmllbGRzGAIgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQiPAoLUmVxdWlyZW1lbnQSCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg4KBnZhbHVlcxgDIAMoCSJICg1MYWJlbFNlbGVjdG9yEjcKDHJlcXVpcmVtZW50cxgBIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlcXVpcmVtZW50IkoKClRvbGVyYXRpb24SCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg0KBXZhbHVlGAMgASgJEg4KBmVmZmVjdBgEIAEoCSI2CghIb3N0UG9ydBIKCgJpcBgBIAEoCRIQCghwcm90b2NvbBgCIAEoCRIMCgRwb3J0GAMgASgFIrABCgxBZmZpbml0eVRlcm0SNQoIc2VsZWN0b3IYASABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhIKCm5hbWVzcGFjZXMYAiADKAkSPwoSbmFtZXNwYWNlX3NlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIUCgx0b3BvbG9neV9rZXkYBCABKAkisAEKBlNwcmVhZBI1CghzZWxlY3RvchgBIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhYmVsU2VsZWN0b3ISFAoMdG9wb2xvZ3lfa2V5GAIgASgJEhAKCG1heF9za2V3GAMgASgFEhMKC21pbl9kb21haW5zGAQgASgFEhwKFGlnbm9yZV9ub2RlX2FmZmluaXR5GAUgASgIEhQKDGhvbm9yX3RhaW50cxgGIAEoCCLPAQoJRGFlbW9uU2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEkIKCnBvZF9sYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQuUG9kTGFiZWxzRW50cnkSKwoEc3BlYxgEIAEoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFNwZWMaMAoOUG9kTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL1AQoGQnVkZ2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEjUKCHNlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIbChNkaXNydXB0aW9uc19hbGxvd2VkGAQgASgFEhcKD2N1cnJlbnRfaGVhbHRoeRgFIAEoBRIXCg9kZXNpcmVkX2hlYWx0aHkYBiABKAUSHgoWYWx3YXlzX2FsbG93X3VuaGVhbHRoeRgHIAEoCBINCgVzdGFsZRgIIAEoCBIVCg1leHBlY3RlZF9wb2RzGAkgASgFIoACCglOYW1lc3BhY2USDAoEbmFtZRgBIAEoCRI7CgZsYWJlbHMYAiADKAsyKy5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuTGFiZWxzRW50cnkSRQoLYW5ub3RhdGlvbnMYAyADKAsyMC5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuQW5ub3RhdGlvbnNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK6AgoGVm9sdW1lEgwKBG5hbWUYASABKAkSOAoGbGFiZWxzGAIgAygLMigucGxpbXNvbGwuZGVjaXNpb24udjEuVm9sdW1lLkxhYmVsc0VudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAyABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISDgoGZHJpdmVyGAQgASgJEhUKDXN0b3JhZ2VfY2xhc3MYBSABKAkSEAoIY2FwYWNpdHkYBiABKAMSFAoMYWNjZXNzX21vZGVzGAcgAygJEg0KBWJsb2NrGAggASgIEhEKCWF2YWlsYWJsZRgJIAEoCBINCgVjbGFpbRgKIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIvkBCgVDbGFpbRIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRITCgt2b2x1bWVfbmFtZRgDIAEoCRINCgVib3VuZBgEIAEoCBIVCg1zdG9yYWdlX2NsYXNzGAUgASgJEhQKDGFjY2Vzc19tb2RlcxgGIAMoCRIPCgdyZXF1ZXN0GAcgASgDEg0KBWJsb2NrGAggASgIEjUKCHNlbGVjdG9yGAkgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIVCg1zZWxlY3RlZF9ub2RlGAogASgJEhAKCHVudXNhYmxlGAsgASgIIpIBCgxTdG9yYWdlQ2xhc3MSDAoEbmFtZRgBIAEoCRITCgtwcm92aXNpb25lchgCIAEoCRIfChd3YWl0X2Zvcl9maXJzdF9jb25zdW1lchgDIAEoCBI+ChJhbGxvd2VkX3RvcG9sb2dpZXMYBCABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3IilAEKB0NzaU5vZGUSDAoEbmFtZRgBIAEoCRJGCg12b2x1bWVfbGltaXRzGAIgAygLMi8ucGxpbXNvbGwuZGVjaXNpb24udjEuQ3NpTm9kZS5Wb2x1bWVMaW1pdHNFbnRyeRozChFWb2x1bWVMaW1pdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIpIBCglDb25maWdNYXASEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSNwoEZGF0YRgDIAMoCzIpLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbmZpZ01hcC5EYXRhRW50cnkaKwoJRGF0YUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEq1AEKBEtpbmQSFAoQS0lORF9VTlNQRUNJRklFRBAAEg0KCUtJTkRfTk9ERRABEgwKCEtJTkRfUE9EEAISEwoPS0lORF9EQUVNT05fU0VUEAMSDwoLS0lORF9CVURHRVQQBBISCg5LSU5EX05BTUVTUEFDRRAFEg8KC0tJTkRfVk9MVU1FEAYSDgoKS0lORF9DTEFJTRAHEhYKEktJTkRfU1RPUkFHRV9DTEFTUxAIEhEKDUtJTkRfQ1NJX05PREUQCRITCg9LSU5EX0NPTkZJR19NQVAQCiprCghQb2RQaGFzZRIZChVQT0RfUEhBU0VfVU5TUEVDSUZJRUQQABIVChFQT0RfUEhBU0VfUEVORElORxABEhUKEVBPRF9QSEFTRV9SVU5OSU5HEAISFgoSUE9EX1BIQVNFX0ZJTklTSEVEEANCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_plimsoll_provider_v1_provider]);
+  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9jbHVzdGVyLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSKGBwoFRGVsdGESMQoIcmVtb3ZhbHMYASADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSKQoFbm9kZXMYAiADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlEicKBHBvZHMYAyADKAsyGS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2QSNAoLZGFlbW9uX3NldHMYBCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQSLQoHYnVkZ2V0cxgFIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJ1ZGdldBIzCgpuYW1lc3BhY2VzGAYgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuTmFtZXNwYWNlEi0KB3ZvbHVtZXMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5Wb2x1bWUSKwoGY2xhaW1zGAggAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuQ2xhaW0SOwoPc3RvcmFnZV9jbGFzc2VzGAkgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNsYXNzEjAKCWNzaV9ub2RlcxgKIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNzaU5vZGUSNAoLY29uZmlnX21hcHMYCyADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Db25maWdNYXASMwoPdW53YXRjaGVkX2tpbmRzGAwgAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBIxCg13YXRjaGVkX2tpbmRzGA0gAygOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBI0Cgtjc2lfZHJpdmVycxgOIAMoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNzaURyaXZlchJBChJzdG9yYWdlX2NhcGFjaXRpZXMYDyADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5TdG9yYWdlQ2FwYWNpdHkSOwoPcnVudGltZV9jbGFzc2VzGBAgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUnVudGltZUNsYXNzEj0KEHByaW9yaXR5X2NsYXNzZXMYESADKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5Qcmlvcml0eUNsYXNzIlYKCU9iamVjdEtleRIoCgRraW5kGAEgASgOMhoucGxpbXNvbGwuZGVjaXNpb24udjEuS2luZBIRCgluYW1lc3BhY2UYAiABKAkSDAoEbmFtZRgDIAEoCSKlAQoJUmVzb3VyY2VzEhEKCW1pbGxpX2NwdRgBIAEoAxIOCgZtZW1vcnkYAiABKAMSDAoEcG9kcxgDIAEoAxI5CgVvdGhlchgEIAMoCzIqLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcy5PdGhlckVudHJ5GiwKCk90aGVyRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgDOgI4ASLUBAoETm9kZRIMCgRuYW1lGAEgASgJEgsKA3VpZBgCIAEoCRI2CgZsYWJlbHMYAyADKAsyJi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlLkxhYmVsc0VudHJ5EkAKC2Fubm90YXRpb25zGAQgAygLMisucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZS5Bbm5vdGF0aW9uc0VudHJ5EisKBnRhaW50cxgFIAMoCzIbLnBsaW1zb2xsLnByb3ZpZGVyLnYxLlRhaW50EhUKDXVuc2NoZWR1bGFibGUYBiABKAgSEwoLcHJvdmlkZXJfaWQYByABKAkSNAoLYWxsb2NhdGFibGUYCCABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSMQoIY2FwYWNpdHkYCSABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSDQoFcmVhZHkYCiABKAgSGgoScmVhZHlfY2hhbmdlZF91bml4GAsgASgDEhQKDGNyZWF0ZWRfdW5peBgMIAEoAxIQCghkZWxldGluZxgNIAEoCBIRCglzdXNwZW5kZWQYDiABKAgSFQoNcnVuc19wbGltc29sbBgPIAEoCBIVCg1mb3JlaWduX2RyYWluGBAgASgIGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMgoQQW5ub3RhdGlvbnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIrEFCgNQb2QSEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSCwoDdWlkGAMgASgJEjUKBmxhYmVscxgEIAMoCzIlLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZC5MYWJlbHNFbnRyeRI/Cgthbm5vdGF0aW9ucxgFIAMoCzIqLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZC5Bbm5vdGF0aW9uc0VudHJ5EisKBHNwZWMYBiABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5Qb2RTcGVjEhEKCW5vZGVfbmFtZRgHIAEoCRIbChNub21pbmF0ZWRfbm9kZV9uYW1lGAggASgJEi0KBXBoYXNlGAkgASgOMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUG9kUGhhc2USFQoNdW5zY2hlZHVsYWJsZRgKIAEoCBINCgVyZWFkeRgLIAEoCBIUCgxjcmVhdGVkX3VuaXgYDCABKAMSFAoMc3RhcnRlZF91bml4GA0gASgDEhQKDGRlbGV0ZWRfdW5peBgOIAEoAxISCgpvd25lcl9raW5kGA8gASgJEhIKCm93bmVyX25hbWUYECABKAkSDgoGY2xhaW1zGBEgAygJEhUKDWxvY2FsX3ZvbHVtZXMYEiADKAkSDgoGbWlycm9yGBMgASgIEhcKD3N0YXJ0dXBfc2Vjb25kcxgUIAEoBRI1ChBlcGhlbWVyYWxfY2xhaW1zGBUgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuQ2xhaW0aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARoyChBBbm5vdGF0aW9uc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEi7AEKB1BvZFNwZWMSMQoIcmVxdWVzdHMYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSEAoIcHJpb3JpdHkYAiABKAUSFgoOc2NoZWR1bGVyX25hbWUYAyABKAkSNgoLY29uc3RyYWludHMYBCABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5Db25zdHJhaW50cxIWCg5uZXZlcl9wcmVlbXB0cxgFIAEoCBI0Cgp1bmFkbWl0dGVkGAYgASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuVW5hZG1pdHRlZCJnCgpVbmFkbWl0dGVkEhUKDXJ1bnRpbWVfY2xhc3MYASABKAkSFAoMaGFzX292ZXJoZWFkGAIgASgIEhYKDnByaW9yaXR5X2NsYXNzGAMgASgJEhQKDGhhc19wcmlvcml0eRgEIAEoCCKgBAoLQ29uc3RyYWludHMSSgoNbm9kZV9zZWxlY3RvchgBIAMoCzIzLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNvbnN0cmFpbnRzLk5vZGVTZWxlY3RvckVudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISNQoLdG9sZXJhdGlvbnMYAyADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ub2xlcmF0aW9uEjIKCmhvc3RfcG9ydHMYBCADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5Ib3N0UG9ydBI0CghhZmZpbml0eRgFIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybRI5Cg1hbnRpX2FmZmluaXR5GAYgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuQWZmaW5pdHlUZXJtEi0KB3NwcmVhZHMYByADKAsyHC5wbGltc29sbC5kZWNpc2lvbi52MS5TcHJlYWQSEgoKdW5tb2RlbGxlZBgIIAMoCRI2CgtwcmVmZXJlbmNlcxgUIAEoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcmVuY2VzGjMKEU5vZGVTZWxlY3RvckVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEipAEKC1ByZWZlcmVuY2VzEjMKBW5vZGVzGAEgAygLMiQucGxpbXNvbGwuZGVjaXNpb24udjEuUHJlZmVycmVkTm9kZXMSMQoEcG9kcxgCIAMoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlByZWZlcnJlZFBvZHMSLQoHc3ByZWFkcxgDIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNwcmVhZCJWCg5QcmVmZXJyZWROb2RlcxIOCgZ3ZWlnaHQYASABKAUSNAoIc2VsZWN0b3IYAiABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3IiUQoNUHJlZmVycmVkUG9kcxIOCgZ3ZWlnaHQYASABKAUSMAoEdGVybRgCIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFmZmluaXR5VGVybSJFCgxOb2RlU2VsZWN0b3ISNQoFdGVybXMYASADKAsyJi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3JUZXJtIngKEE5vZGVTZWxlY3RvclRlcm0SMQoGbGFiZWxzGAEgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQSMQoGZmllbGRzGAIgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuUmVxdWlyZW1lbnQiPAoLUmVxdWlyZW1lbnQSCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg4KBnZhbHVlcxgDIAMoCSJICg1MYWJlbFNlbGVjdG9yEjcKDHJlcXVpcmVtZW50cxgBIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlcXVpcmVtZW50IkoKClRvbGVyYXRpb24SCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg0KBXZhbHVlGAMgASgJEg4KBmVmZmVjdBgEIAEoCSI2CghIb3N0UG9ydBIKCgJpcBgBIAEoCRIQCghwcm90b2NvbBgCIAEoCRIMCgRwb3J0GAMgASgFIrABCgxBZmZpbml0eVRlcm0SNQoIc2VsZWN0b3IYASABKAsyIy5wbGltc29sbC5kZWNpc2lvbi52MS5MYWJlbFNlbGVjdG9yEhIKCm5hbWVzcGFjZXMYAiADKAkSPwoSbmFtZXNwYWNlX3NlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIUCgx0b3BvbG9neV9rZXkYBCABKAkisAEKBlNwcmVhZBI1CghzZWxlY3RvchgBIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhYmVsU2VsZWN0b3ISFAoMdG9wb2xvZ3lfa2V5GAIgASgJEhAKCG1heF9za2V3GAMgASgFEhMKC21pbl9kb21haW5zGAQgASgFEhwKFGlnbm9yZV9ub2RlX2FmZmluaXR5GAUgASgIEhQKDGhvbm9yX3RhaW50cxgGIAEoCCLPAQoJRGFlbW9uU2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEkIKCnBvZF9sYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5EYWVtb25TZXQuUG9kTGFiZWxzRW50cnkSKwoEc3BlYxgEIAEoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvZFNwZWMaMAoOUG9kTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL1AQoGQnVkZ2V0EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEjUKCHNlbGVjdG9yGAMgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIbChNkaXNydXB0aW9uc19hbGxvd2VkGAQgASgFEhcKD2N1cnJlbnRfaGVhbHRoeRgFIAEoBRIXCg9kZXNpcmVkX2hlYWx0aHkYBiABKAUSHgoWYWx3YXlzX2FsbG93X3VuaGVhbHRoeRgHIAEoCBINCgVzdGFsZRgIIAEoCBIVCg1leHBlY3RlZF9wb2RzGAkgASgFIoACCglOYW1lc3BhY2USDAoEbmFtZRgBIAEoCRI7CgZsYWJlbHMYAiADKAsyKy5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuTGFiZWxzRW50cnkSRQoLYW5ub3RhdGlvbnMYAyADKAsyMC5wbGltc29sbC5kZWNpc2lvbi52MS5OYW1lc3BhY2UuQW5ub3RhdGlvbnNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjIKEEFubm90YXRpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK6AgoGVm9sdW1lEgwKBG5hbWUYASABKAkSOAoGbGFiZWxzGAIgAygLMigucGxpbXNvbGwuZGVjaXNpb24udjEuVm9sdW1lLkxhYmVsc0VudHJ5EjkKDW5vZGVfYWZmaW5pdHkYAyABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlU2VsZWN0b3ISDgoGZHJpdmVyGAQgASgJEhUKDXN0b3JhZ2VfY2xhc3MYBSABKAkSEAoIY2FwYWNpdHkYBiABKAMSFAoMYWNjZXNzX21vZGVzGAcgAygJEg0KBWJsb2NrGAggASgIEhEKCWF2YWlsYWJsZRgJIAEoCBINCgVjbGFpbRgKIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIpACCgVDbGFpbRIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRITCgt2b2x1bWVfbmFtZRgDIAEoCRINCgVib3VuZBgEIAEoCBIVCg1zdG9yYWdlX2NsYXNzGAUgASgJEhQKDGFjY2Vzc19tb2RlcxgGIAMoCRIPCgdyZXF1ZXN0GAcgASgDEg0KBWJsb2NrGAggASgIEjUKCHNlbGVjdG9yGAkgASgLMiMucGxpbXNvbGwuZGVjaXNpb24udjEuTGFiZWxTZWxlY3RvchIVCg1zZWxlY3RlZF9ub2RlGAogASgJEhAKCHVudXNhYmxlGAsgASgIEhUKDWRlZmF1bHRfY2xhc3MYDCABKAgivAEKDFN0b3JhZ2VDbGFzcxIMCgRuYW1lGAEgASgJEhMKC3Byb3Zpc2lvbmVyGAIgASgJEh8KF3dhaXRfZm9yX2ZpcnN0X2NvbnN1bWVyGAMgASgIEj4KEmFsbG93ZWRfdG9wb2xvZ2llcxgEIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVTZWxlY3RvchISCgppc19kZWZhdWx0GAUgASgIEhQKDGNyZWF0ZWRfdW5peBgGIAEoAyKUAQoHQ3NpTm9kZRIMCgRuYW1lGAEgASgJEkYKDXZvbHVtZV9saW1pdHMYAiADKAsyLy5wbGltc29sbC5kZWNpc2lvbi52MS5Dc2lOb2RlLlZvbHVtZUxpbWl0c0VudHJ5GjMKEVZvbHVtZUxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEiMwoJQ3NpRHJpdmVyEgwKBG5hbWUYASABKAkSGAoQc3RvcmFnZV9jYXBhY2l0eRgCIAEoCCLjAQoPU3RvcmFnZUNhcGFjaXR5EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEhUKDXN0b3JhZ2VfY2xhc3MYAyABKAkSOgoNbm9kZV90b3BvbG9neRgEIAEoCzIjLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhYmVsU2VsZWN0b3ISFQoIY2FwYWNpdHkYBSABKANIAIgBARIgChNtYXhpbXVtX3ZvbHVtZV9zaXplGAYgASgDSAGIAQFCCwoJX2NhcGFjaXR5QhYKFF9tYXhpbXVtX3ZvbHVtZV9zaXplIogCCgxSdW50aW1lQ2xhc3MSDAoEbmFtZRgBIAEoCRJLCg1ub2RlX3NlbGVjdG9yGAIgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuUnVudGltZUNsYXNzLk5vZGVTZWxlY3RvckVudHJ5EjUKC3RvbGVyYXRpb25zGAMgAygLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuVG9sZXJhdGlvbhIxCghvdmVyaGVhZBgEIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxozChFOb2RlU2VsZWN0b3JFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlwKDVByaW9yaXR5Q2xhc3MSDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoBRIWCg5uZXZlcl9wcmVlbXB0cxgDIAEoCBIWCg5nbG9iYWxfZGVmYXVsdBgEIAEoCCKSAQoJQ29uZmlnTWFwEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEjcKBGRhdGEYAyADKAsyKS5wbGltc29sbC5kZWNpc2lvbi52MS5Db25maWdNYXAuRGF0YUVudHJ5GisKCURhdGFFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBKrUCCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABINCglLSU5EX05PREUQARIMCghLSU5EX1BPRBACEhMKD0tJTkRfREFFTU9OX1NFVBADEg8KC0tJTkRfQlVER0VUEAQSEgoOS0lORF9OQU1FU1BBQ0UQBRIPCgtLSU5EX1ZPTFVNRRAGEg4KCktJTkRfQ0xBSU0QBxIWChJLSU5EX1NUT1JBR0VfQ0xBU1MQCBIRCg1LSU5EX0NTSV9OT0RFEAkSEwoPS0lORF9DT05GSUdfTUFQEAoSEwoPS0lORF9DU0lfRFJJVkVSEAsSGQoVS0lORF9TVE9SQUdFX0NBUEFDSVRZEAwSFgoSS0lORF9SVU5USU1FX0NMQVNTEA0SFwoTS0lORF9QUklPUklUWV9DTEFTUxAOKmsKCFBvZFBoYXNlEhkKFVBPRF9QSEFTRV9VTlNQRUNJRklFRBAAEhUKEVBPRF9QSEFTRV9QRU5ESU5HEAESFQoRUE9EX1BIQVNFX1JVTk5JTkcQAhIWChJQT0RfUEhBU0VfRklOSVNIRUQQA0JIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_plimsoll_provider_v1_provider]);
 
 /**
  * Delta is a change to a cluster: whole objects that replace any of the same name, and
@@ -117,6 +117,34 @@ export type Delta = Message<"plimsoll.decision.v1.Delta"> & {
    * @generated from field: repeated plimsoll.decision.v1.Kind watched_kinds = 13;
    */
   watchedKinds: Kind[];
+
+  /**
+   * New or changed CSIDrivers.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.CsiDriver csi_drivers = 14;
+   */
+  csiDrivers: CsiDriver[];
+
+  /**
+   * New or changed CSIStorageCapacities.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.StorageCapacity storage_capacities = 15;
+   */
+  storageCapacities: StorageCapacity[];
+
+  /**
+   * New or changed RuntimeClasses.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.RuntimeClass runtime_classes = 16;
+   */
+  runtimeClasses: RuntimeClass[];
+
+  /**
+   * New or changed PriorityClasses.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.PriorityClass priority_classes = 17;
+   */
+  priorityClasses: PriorityClass[];
 };
 
 /**
@@ -476,6 +504,13 @@ export type Pod = Message<"plimsoll.decision.v1.Pod"> & {
    * @generated from field: int32 startup_seconds = 20;
    */
   startupSeconds: number;
+
+  /**
+   * The claims that its generic ephemeral volumes make, as their templates have them.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Claim ephemeral_claims = 21;
+   */
+  ephemeralClaims: Claim[];
 };
 
 /**
@@ -519,6 +554,20 @@ export type PodSpec = Message<"plimsoll.decision.v1.PodSpec"> & {
    * @generated from field: plimsoll.decision.v1.Constraints constraints = 4;
    */
   constraints?: Constraints;
+
+  /**
+   * Its preemptionPolicy is Never.
+   *
+   * @generated from field: bool never_preempts = 5;
+   */
+  neverPreempts: boolean;
+
+  /**
+   * What admission has yet to work in. Unset for a pod that the API server has stored.
+   *
+   * @generated from field: plimsoll.decision.v1.Unadmitted unadmitted = 6;
+   */
+  unadmitted?: Unadmitted;
 };
 
 /**
@@ -527,6 +576,48 @@ export type PodSpec = Message<"plimsoll.decision.v1.PodSpec"> & {
  */
 export const PodSpecSchema: GenMessage<PodSpec> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_cluster, 5);
+
+/**
+ * Unadmitted names the classes whose rules a pod or a template does not show yet.
+ *
+ * @generated from message plimsoll.decision.v1.Unadmitted
+ */
+export type Unadmitted = Message<"plimsoll.decision.v1.Unadmitted"> & {
+  /**
+   * The RuntimeClass that gives it a node selector, tolerations and overhead.
+   *
+   * @generated from field: string runtime_class = 1;
+   */
+  runtimeClass: string;
+
+  /**
+   * It states an overhead, which is among its requests already.
+   *
+   * @generated from field: bool has_overhead = 2;
+   */
+  hasOverhead: boolean;
+
+  /**
+   * The PriorityClass that gives it a priority and a preemption policy.
+   *
+   * @generated from field: string priority_class = 3;
+   */
+  priorityClass: string;
+
+  /**
+   * It states a priority.
+   *
+   * @generated from field: bool has_priority = 4;
+   */
+  hasPriority: boolean;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Unadmitted.
+ * Use `create(UnadmittedSchema)` to create a new message.
+ */
+export const UnadmittedSchema: GenMessage<Unadmitted> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 6);
 
 /**
  * Constraints are a pod's hard scheduling rules. Preferences are left out.
@@ -603,7 +694,7 @@ export type Constraints = Message<"plimsoll.decision.v1.Constraints"> & {
  * Use `create(ConstraintsSchema)` to create a new message.
  */
 export const ConstraintsSchema: GenMessage<Constraints> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 6);
+  messageDesc(file_plimsoll_decision_v1_cluster, 7);
 
 /**
  * Preferences are a pod's soft rules, less those on the host name, which say nothing about a group.
@@ -638,7 +729,7 @@ export type Preferences = Message<"plimsoll.decision.v1.Preferences"> & {
  * Use `create(PreferencesSchema)` to create a new message.
  */
 export const PreferencesSchema: GenMessage<Preferences> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 7);
+  messageDesc(file_plimsoll_decision_v1_cluster, 8);
 
 /**
  * PreferredNodes is one term of preferred node affinity.
@@ -666,7 +757,7 @@ export type PreferredNodes = Message<"plimsoll.decision.v1.PreferredNodes"> & {
  * Use `create(PreferredNodesSchema)` to create a new message.
  */
 export const PreferredNodesSchema: GenMessage<PreferredNodes> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 8);
+  messageDesc(file_plimsoll_decision_v1_cluster, 9);
 
 /**
  * PreferredPods is one term of preferred pod affinity or anti-affinity.
@@ -694,7 +785,7 @@ export type PreferredPods = Message<"plimsoll.decision.v1.PreferredPods"> & {
  * Use `create(PreferredPodsSchema)` to create a new message.
  */
 export const PreferredPodsSchema: GenMessage<PreferredPods> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 9);
+  messageDesc(file_plimsoll_decision_v1_cluster, 10);
 
 /**
  * NodeSelector matches a node when any of its terms does.
@@ -715,7 +806,7 @@ export type NodeSelector = Message<"plimsoll.decision.v1.NodeSelector"> & {
  * Use `create(NodeSelectorSchema)` to create a new message.
  */
 export const NodeSelectorSchema: GenMessage<NodeSelector> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 10);
+  messageDesc(file_plimsoll_decision_v1_cluster, 11);
 
 /**
  * NodeSelectorTerm matches a node when all its requirements do. An empty term matches none.
@@ -743,7 +834,7 @@ export type NodeSelectorTerm = Message<"plimsoll.decision.v1.NodeSelectorTerm"> 
  * Use `create(NodeSelectorTermSchema)` to create a new message.
  */
 export const NodeSelectorTermSchema: GenMessage<NodeSelectorTerm> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 11);
+  messageDesc(file_plimsoll_decision_v1_cluster, 12);
 
 /**
  * Requirement tests one key.
@@ -778,7 +869,7 @@ export type Requirement = Message<"plimsoll.decision.v1.Requirement"> & {
  * Use `create(RequirementSchema)` to create a new message.
  */
 export const RequirementSchema: GenMessage<Requirement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 12);
+  messageDesc(file_plimsoll_decision_v1_cluster, 13);
 
 /**
  * LabelSelector matches when all its requirements do. An empty one matches everything, and an
@@ -800,7 +891,7 @@ export type LabelSelector = Message<"plimsoll.decision.v1.LabelSelector"> & {
  * Use `create(LabelSelectorSchema)` to create a new message.
  */
 export const LabelSelectorSchema: GenMessage<LabelSelector> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 13);
+  messageDesc(file_plimsoll_decision_v1_cluster, 14);
 
 /**
  * Toleration lets a pod past a taint.
@@ -842,7 +933,7 @@ export type Toleration = Message<"plimsoll.decision.v1.Toleration"> & {
  * Use `create(TolerationSchema)` to create a new message.
  */
 export const TolerationSchema: GenMessage<Toleration> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 14);
+  messageDesc(file_plimsoll_decision_v1_cluster, 15);
 
 /**
  * HostPort is a port that a pod takes on its node.
@@ -877,7 +968,7 @@ export type HostPort = Message<"plimsoll.decision.v1.HostPort"> & {
  * Use `create(HostPortSchema)` to create a new message.
  */
 export const HostPortSchema: GenMessage<HostPort> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 15);
+  messageDesc(file_plimsoll_decision_v1_cluster, 16);
 
 /**
  * AffinityTerm names the pods to be near, or to keep away from.
@@ -919,7 +1010,7 @@ export type AffinityTerm = Message<"plimsoll.decision.v1.AffinityTerm"> & {
  * Use `create(AffinityTermSchema)` to create a new message.
  */
 export const AffinityTermSchema: GenMessage<AffinityTerm> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 16);
+  messageDesc(file_plimsoll_decision_v1_cluster, 17);
 
 /**
  * Spread limits how unevenly pods lie over a topology.
@@ -975,7 +1066,7 @@ export type Spread = Message<"plimsoll.decision.v1.Spread"> & {
  * Use `create(SpreadSchema)` to create a new message.
  */
 export const SpreadSchema: GenMessage<Spread> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 17);
+  messageDesc(file_plimsoll_decision_v1_cluster, 18);
 
 /**
  * DaemonSet is a trimmed DaemonSet.
@@ -1018,7 +1109,7 @@ export type DaemonSet = Message<"plimsoll.decision.v1.DaemonSet"> & {
  * Use `create(DaemonSetSchema)` to create a new message.
  */
 export const DaemonSetSchema: GenMessage<DaemonSet> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 18);
+  messageDesc(file_plimsoll_decision_v1_cluster, 19);
 
 /**
  * Budget is a trimmed PodDisruptionBudget.
@@ -1095,7 +1186,7 @@ export type Budget = Message<"plimsoll.decision.v1.Budget"> & {
  * Use `create(BudgetSchema)` to create a new message.
  */
 export const BudgetSchema: GenMessage<Budget> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 19);
+  messageDesc(file_plimsoll_decision_v1_cluster, 20);
 
 /**
  * Namespace is a trimmed Namespace.
@@ -1130,7 +1221,7 @@ export type Namespace = Message<"plimsoll.decision.v1.Namespace"> & {
  * Use `create(NamespaceSchema)` to create a new message.
  */
 export const NamespaceSchema: GenMessage<Namespace> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 20);
+  messageDesc(file_plimsoll_decision_v1_cluster, 21);
 
 /**
  * Volume is a trimmed PersistentVolume.
@@ -1214,7 +1305,7 @@ export type Volume = Message<"plimsoll.decision.v1.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 21);
+  messageDesc(file_plimsoll_decision_v1_cluster, 22);
 
 /**
  * Claim is a trimmed PersistentVolumeClaim.
@@ -1298,6 +1389,13 @@ export type Claim = Message<"plimsoll.decision.v1.Claim"> & {
    * @generated from field: bool unusable = 11;
    */
   unusable: boolean;
+
+  /**
+   * It is a template that names no storage class, and so will get the default one.
+   *
+   * @generated from field: bool default_class = 12;
+   */
+  defaultClass: boolean;
 };
 
 /**
@@ -1305,7 +1403,7 @@ export type Claim = Message<"plimsoll.decision.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 22);
+  messageDesc(file_plimsoll_decision_v1_cluster, 23);
 
 /**
  * StorageClass is a trimmed StorageClass.
@@ -1340,6 +1438,20 @@ export type StorageClass = Message<"plimsoll.decision.v1.StorageClass"> & {
    * @generated from field: plimsoll.decision.v1.NodeSelector allowed_topologies = 4;
    */
   allowedTopologies?: NodeSelector;
+
+  /**
+   * It is annotated as the default.
+   *
+   * @generated from field: bool is_default = 5;
+   */
+  isDefault: boolean;
+
+  /**
+   * When it was created, if it is a default: of several, the newest applies.
+   *
+   * @generated from field: int64 created_unix = 6;
+   */
+  createdUnix: bigint;
 };
 
 /**
@@ -1347,7 +1459,7 @@ export type StorageClass = Message<"plimsoll.decision.v1.StorageClass"> & {
  * Use `create(StorageClassSchema)` to create a new message.
  */
 export const StorageClassSchema: GenMessage<StorageClass> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 23);
+  messageDesc(file_plimsoll_decision_v1_cluster, 24);
 
 /**
  * CsiNode is a trimmed CSINode.
@@ -1375,7 +1487,175 @@ export type CsiNode = Message<"plimsoll.decision.v1.CsiNode"> & {
  * Use `create(CsiNodeSchema)` to create a new message.
  */
 export const CsiNodeSchema: GenMessage<CsiNode> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 24);
+  messageDesc(file_plimsoll_decision_v1_cluster, 25);
+
+/**
+ * CsiDriver is a trimmed CSIDriver.
+ *
+ * @generated from message plimsoll.decision.v1.CsiDriver
+ */
+export type CsiDriver = Message<"plimsoll.decision.v1.CsiDriver"> & {
+  /**
+   * Its name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The scheduler puts its new volumes only where a StorageCapacity has room.
+   *
+   * @generated from field: bool storage_capacity = 2;
+   */
+  storageCapacity: boolean;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.CsiDriver.
+ * Use `create(CsiDriverSchema)` to create a new message.
+ */
+export const CsiDriverSchema: GenMessage<CsiDriver> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 26);
+
+/**
+ * StorageCapacity is a trimmed CSIStorageCapacity.
+ *
+ * @generated from message plimsoll.decision.v1.StorageCapacity
+ */
+export type StorageCapacity = Message<"plimsoll.decision.v1.StorageCapacity"> & {
+  /**
+   * Its namespace.
+   *
+   * @generated from field: string namespace = 1;
+   */
+  namespace: string;
+
+  /**
+   * Its name.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * The storage class that it is for.
+   *
+   * @generated from field: string storage_class = 3;
+   */
+  storageClass: string;
+
+  /**
+   * The nodes that can reach the storage.
+   *
+   * @generated from field: plimsoll.decision.v1.LabelSelector node_topology = 4;
+   */
+  nodeTopology?: LabelSelector;
+
+  /**
+   * The bytes that are free, if that is known.
+   *
+   * @generated from field: optional int64 capacity = 5;
+   */
+  capacity?: bigint;
+
+  /**
+   * The bytes of the largest volume that can be made, if that is known.
+   *
+   * @generated from field: optional int64 maximum_volume_size = 6;
+   */
+  maximumVolumeSize?: bigint;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.StorageCapacity.
+ * Use `create(StorageCapacitySchema)` to create a new message.
+ */
+export const StorageCapacitySchema: GenMessage<StorageCapacity> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 27);
+
+/**
+ * RuntimeClass is a trimmed RuntimeClass.
+ *
+ * @generated from message plimsoll.decision.v1.RuntimeClass
+ */
+export type RuntimeClass = Message<"plimsoll.decision.v1.RuntimeClass"> & {
+  /**
+   * Its name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Labels that its pods' nodes must have.
+   *
+   * @generated from field: map<string, string> node_selector = 2;
+   */
+  nodeSelector: { [key: string]: string };
+
+  /**
+   * The tolerations that its pods gain.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Toleration tolerations = 3;
+   */
+  tolerations: Toleration[];
+
+  /**
+   * What each of its pods takes beyond its containers.
+   *
+   * @generated from field: plimsoll.decision.v1.Resources overhead = 4;
+   */
+  overhead?: Resources;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.RuntimeClass.
+ * Use `create(RuntimeClassSchema)` to create a new message.
+ */
+export const RuntimeClassSchema: GenMessage<RuntimeClass> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 28);
+
+/**
+ * PriorityClass is a trimmed PriorityClass.
+ *
+ * @generated from message plimsoll.decision.v1.PriorityClass
+ */
+export type PriorityClass = Message<"plimsoll.decision.v1.PriorityClass"> & {
+  /**
+   * Its name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Its pods' priority.
+   *
+   * @generated from field: int32 value = 2;
+   */
+  value: number;
+
+  /**
+   * Its preemptionPolicy is Never.
+   *
+   * @generated from field: bool never_preempts = 3;
+   */
+  neverPreempts: boolean;
+
+  /**
+   * It applies to the pods that name no class.
+   *
+   * @generated from field: bool global_default = 4;
+   */
+  globalDefault: boolean;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.PriorityClass.
+ * Use `create(PriorityClassSchema)` to create a new message.
+ */
+export const PriorityClassSchema: GenMessage<PriorityClass> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_cluster, 29);
 
 /**
  * ConfigMap is the priority expander's or YuniKorn's ConfigMap.
@@ -1410,7 +1690,7 @@ export type ConfigMap = Message<"plimsoll.decision.v1.ConfigMap"> & {
  * Use `create(ConfigMapSchema)` to create a new message.
  */
 export const ConfigMapSchema: GenMessage<ConfigMap> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_cluster, 25);
+  messageDesc(file_plimsoll_decision_v1_cluster, 30);
 
 /**
  * Kind is a kind of object. Each is named for its message, of which Delta has one list.
@@ -1496,6 +1776,34 @@ export enum Kind {
    * @generated from enum value: KIND_CONFIG_MAP = 10;
    */
   CONFIG_MAP = 10,
+
+  /**
+   * A CSIDriver.
+   *
+   * @generated from enum value: KIND_CSI_DRIVER = 11;
+   */
+  CSI_DRIVER = 11,
+
+  /**
+   * A CSIStorageCapacity.
+   *
+   * @generated from enum value: KIND_STORAGE_CAPACITY = 12;
+   */
+  STORAGE_CAPACITY = 12,
+
+  /**
+   * A RuntimeClass.
+   *
+   * @generated from enum value: KIND_RUNTIME_CLASS = 13;
+   */
+  RUNTIME_CLASS = 13,
+
+  /**
+   * A PriorityClass.
+   *
+   * @generated from enum value: KIND_PRIORITY_CLASS = 14;
+   */
+  PRIORITY_CLASS = 14,
 }
 
 /**
