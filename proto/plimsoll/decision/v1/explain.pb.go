@@ -123,7 +123,9 @@ type Verdict struct {
 	// The first rule that says no, such as RESOURCES, TAINT or GROUP_AT_MAX.
 	Rule string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
 	// That rule in words, with the numbers.
-	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// For a group, the facts of its template on which the verdict rests.
+	Facts         []*TemplateFact `protobuf:"bytes,5,rep,name=facts,proto3" json:"facts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +188,232 @@ func (x *Verdict) GetDetail() string {
 	return ""
 }
 
+func (x *Verdict) GetFacts() []*TemplateFact {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+// GroupExplanation says what a group's next node is taken to be like, and why.
+type GroupExplanation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group.
+	Group string `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// Its template, with what the description or some nodes have and a new node is taken to lack.
+	Facts []*TemplateFact `protobuf:"bytes,2,rep,name=facts,proto3" json:"facts,omitempty"`
+	// The zones of a group that spans several.
+	Zones         []*GroupZone `protobuf:"bytes,3,rep,name=zones,proto3" json:"zones,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupExplanation) Reset() {
+	*x = GroupExplanation{}
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupExplanation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupExplanation) ProtoMessage() {}
+
+func (x *GroupExplanation) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupExplanation.ProtoReflect.Descriptor instead.
+func (*GroupExplanation) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GroupExplanation) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *GroupExplanation) GetFacts() []*TemplateFact {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+func (x *GroupExplanation) GetZones() []*GroupZone {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
+// TemplateFact is one thing about a node that does not exist yet.
+type TemplateFact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of allocatable, capacity, label, taint, volume-limit and static-pods.
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The resource, the label's key, the taint's KEY:EFFECT, or the CSI driver.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The value, or the amount as a Kubernetes quantity.
+	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	// A new node is taken to lack it.
+	Absent bool `protobuf:"varint,4,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Where that came from: DESCRIBED, LEARNED, ONE_NODE, ASSUMED, or UNKNOWN when nothing gives it.
+	Source string `protobuf:"bytes,5,opt,name=source,proto3" json:"source,omitempty"`
+	// The source in words.
+	Detail        string `protobuf:"bytes,6,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateFact) Reset() {
+	*x = TemplateFact{}
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateFact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateFact) ProtoMessage() {}
+
+func (x *TemplateFact) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateFact.ProtoReflect.Descriptor instead.
+func (*TemplateFact) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TemplateFact) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *TemplateFact) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TemplateFact) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *TemplateFact) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *TemplateFact) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *TemplateFact) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+// GroupZone is one of the zones that a group spans.
+type GroupZone struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The zone.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The labels that a node there has beside the template's.
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The group's nodes there, less those on their way out.
+	Nodes         int32 `protobuf:"varint,3,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupZone) Reset() {
+	*x = GroupZone{}
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupZone) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupZone) ProtoMessage() {}
+
+func (x *GroupZone) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupZone.ProtoReflect.Descriptor instead.
+func (*GroupZone) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GroupZone) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GroupZone) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *GroupZone) GetNodes() int32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
 // NodeExplanation says what becomes of a node and why.
 type NodeExplanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -215,7 +443,7 @@ type NodeExplanation struct {
 
 func (x *NodeExplanation) Reset() {
 	*x = NodeExplanation{}
-	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +455,7 @@ func (x *NodeExplanation) String() string {
 func (*NodeExplanation) ProtoMessage() {}
 
 func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +468,7 @@ func (x *NodeExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeExplanation.ProtoReflect.Descriptor instead.
 func (*NodeExplanation) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeExplanation) GetNode() string {
@@ -326,7 +554,7 @@ type Similarity struct {
 
 func (x *Similarity) Reset() {
 	*x = Similarity{}
-	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +566,7 @@ func (x *Similarity) String() string {
 func (*Similarity) ProtoMessage() {}
 
 func (x *Similarity) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_explain_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +579,7 @@ func (x *Similarity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Similarity.ProtoReflect.Descriptor instead.
 func (*Similarity) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_decision_v1_explain_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Similarity) GetSimilar() bool {
@@ -379,12 +607,31 @@ const file_plimsoll_decision_v1_explain_proto_rawDesc = "" +
 	"\tplacement\x18\x03 \x01(\v2\x1f.plimsoll.decision.v1.PlacementR\tplacement\x12=\n" +
 	"\bunhelped\x18\x04 \x01(\v2!.plimsoll.decision.v1.UnhelpedPodR\bunhelped\x125\n" +
 	"\x06groups\x18\x05 \x03(\v2\x1d.plimsoll.decision.v1.VerdictR\x06groups\x123\n" +
-	"\x05nodes\x18\x06 \x03(\v2\x1d.plimsoll.decision.v1.VerdictR\x05nodes\"]\n" +
+	"\x05nodes\x18\x06 \x03(\v2\x1d.plimsoll.decision.v1.VerdictR\x05nodes\"\x97\x01\n" +
 	"\aVerdict\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04fits\x18\x02 \x01(\bR\x04fits\x12\x12\n" +
 	"\x04rule\x18\x03 \x01(\tR\x04rule\x12\x16\n" +
-	"\x06detail\x18\x04 \x01(\tR\x06detail\"\x9c\x03\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x128\n" +
+	"\x05facts\x18\x05 \x03(\v2\".plimsoll.decision.v1.TemplateFactR\x05facts\"\x99\x01\n" +
+	"\x10GroupExplanation\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x128\n" +
+	"\x05facts\x18\x02 \x03(\v2\".plimsoll.decision.v1.TemplateFactR\x05facts\x125\n" +
+	"\x05zones\x18\x03 \x03(\v2\x1f.plimsoll.decision.v1.GroupZoneR\x05zones\"\x94\x01\n" +
+	"\fTemplateFact\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\x12\x16\n" +
+	"\x06absent\x18\x04 \x01(\bR\x06absent\x12\x16\n" +
+	"\x06source\x18\x05 \x01(\tR\x06source\x12\x16\n" +
+	"\x06detail\x18\x06 \x01(\tR\x06detail\"\xb5\x01\n" +
+	"\tGroupZone\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12C\n" +
+	"\x06labels\x18\x02 \x03(\v2+.plimsoll.decision.v1.GroupZone.LabelsEntryR\x06labels\x12\x14\n" +
+	"\x05nodes\x18\x03 \x01(\x05R\x05nodes\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x03\n" +
 	"\x0fNodeExplanation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12 \n" +
@@ -414,32 +661,40 @@ func file_plimsoll_decision_v1_explain_proto_rawDescGZIP() []byte {
 	return file_plimsoll_decision_v1_explain_proto_rawDescData
 }
 
-var file_plimsoll_decision_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_plimsoll_decision_v1_explain_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_plimsoll_decision_v1_explain_proto_goTypes = []any{
 	(*PodExplanation)(nil),        // 0: plimsoll.decision.v1.PodExplanation
 	(*Verdict)(nil),               // 1: plimsoll.decision.v1.Verdict
-	(*NodeExplanation)(nil),       // 2: plimsoll.decision.v1.NodeExplanation
-	(*Similarity)(nil),            // 3: plimsoll.decision.v1.Similarity
-	(*Placement)(nil),             // 4: plimsoll.decision.v1.Placement
-	(*UnhelpedPod)(nil),           // 5: plimsoll.decision.v1.UnhelpedPod
-	(*ScaleDown)(nil),             // 6: plimsoll.decision.v1.ScaleDown
-	(*KeptNode)(nil),              // 7: plimsoll.decision.v1.KeptNode
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*GroupExplanation)(nil),      // 2: plimsoll.decision.v1.GroupExplanation
+	(*TemplateFact)(nil),          // 3: plimsoll.decision.v1.TemplateFact
+	(*GroupZone)(nil),             // 4: plimsoll.decision.v1.GroupZone
+	(*NodeExplanation)(nil),       // 5: plimsoll.decision.v1.NodeExplanation
+	(*Similarity)(nil),            // 6: plimsoll.decision.v1.Similarity
+	nil,                           // 7: plimsoll.decision.v1.GroupZone.LabelsEntry
+	(*Placement)(nil),             // 8: plimsoll.decision.v1.Placement
+	(*UnhelpedPod)(nil),           // 9: plimsoll.decision.v1.UnhelpedPod
+	(*ScaleDown)(nil),             // 10: plimsoll.decision.v1.ScaleDown
+	(*KeptNode)(nil),              // 11: plimsoll.decision.v1.KeptNode
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_explain_proto_depIdxs = []int32{
-	4, // 0: plimsoll.decision.v1.PodExplanation.placement:type_name -> plimsoll.decision.v1.Placement
-	5, // 1: plimsoll.decision.v1.PodExplanation.unhelped:type_name -> plimsoll.decision.v1.UnhelpedPod
-	1, // 2: plimsoll.decision.v1.PodExplanation.groups:type_name -> plimsoll.decision.v1.Verdict
-	1, // 3: plimsoll.decision.v1.PodExplanation.nodes:type_name -> plimsoll.decision.v1.Verdict
-	6, // 4: plimsoll.decision.v1.NodeExplanation.removed:type_name -> plimsoll.decision.v1.ScaleDown
-	7, // 5: plimsoll.decision.v1.NodeExplanation.kept:type_name -> plimsoll.decision.v1.KeptNode
-	8, // 6: plimsoll.decision.v1.NodeExplanation.unneeded_since:type_name -> google.protobuf.Timestamp
-	4, // 7: plimsoll.decision.v1.NodeExplanation.moves:type_name -> plimsoll.decision.v1.Placement
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	8,  // 0: plimsoll.decision.v1.PodExplanation.placement:type_name -> plimsoll.decision.v1.Placement
+	9,  // 1: plimsoll.decision.v1.PodExplanation.unhelped:type_name -> plimsoll.decision.v1.UnhelpedPod
+	1,  // 2: plimsoll.decision.v1.PodExplanation.groups:type_name -> plimsoll.decision.v1.Verdict
+	1,  // 3: plimsoll.decision.v1.PodExplanation.nodes:type_name -> plimsoll.decision.v1.Verdict
+	3,  // 4: plimsoll.decision.v1.Verdict.facts:type_name -> plimsoll.decision.v1.TemplateFact
+	3,  // 5: plimsoll.decision.v1.GroupExplanation.facts:type_name -> plimsoll.decision.v1.TemplateFact
+	4,  // 6: plimsoll.decision.v1.GroupExplanation.zones:type_name -> plimsoll.decision.v1.GroupZone
+	7,  // 7: plimsoll.decision.v1.GroupZone.labels:type_name -> plimsoll.decision.v1.GroupZone.LabelsEntry
+	10, // 8: plimsoll.decision.v1.NodeExplanation.removed:type_name -> plimsoll.decision.v1.ScaleDown
+	11, // 9: plimsoll.decision.v1.NodeExplanation.kept:type_name -> plimsoll.decision.v1.KeptNode
+	12, // 10: plimsoll.decision.v1.NodeExplanation.unneeded_since:type_name -> google.protobuf.Timestamp
+	8,  // 11: plimsoll.decision.v1.NodeExplanation.moves:type_name -> plimsoll.decision.v1.Placement
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_explain_proto_init() }
@@ -454,7 +709,7 @@ func file_plimsoll_decision_v1_explain_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_explain_proto_rawDesc), len(file_plimsoll_decision_v1_explain_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

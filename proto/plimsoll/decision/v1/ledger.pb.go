@@ -340,11 +340,11 @@ type GroupRecord struct {
 	Slots []*Slots `protobuf:"bytes,7,rep,name=slots,proto3" json:"slots,omitempty"`
 	// Set after a failure to grow.
 	Backoff *Backoff `protobuf:"bytes,8,opt,name=backoff,proto3" json:"backoff,omitempty"`
-	// What a live node of the group looked like.
+	// The provider's description, with the corrections that live nodes have agreed on.
 	Learned *NodeTemplate `protobuf:"bytes,9,opt,name=learned,proto3" json:"learned,omitempty"`
-	// A hash of the provider's template. When it changes, what was learned is dropped.
+	// A hash of the provider's template.
 	DescriptionHash uint64 `protobuf:"fixed64,10,opt,name=description_hash,json=descriptionHash,proto3" json:"description_hash,omitempty"`
-	// When that hash last changed. Older nodes teach nothing.
+	// When the template last changed. Older nodes teach nothing about the facts that changed.
 	DescriptionChanged *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=description_changed,json=descriptionChanged,proto3" json:"description_changed,omitempty"`
 	// The template of the nodes on the way, so that they count while the provider is away.
 	Expected *NodeTemplate `protobuf:"bytes,12,opt,name=expected,proto3" json:"expected,omitempty"`
@@ -366,8 +366,10 @@ type GroupRecord struct {
 	NodeStorage []*StorageCapacity `protobuf:"bytes,20,rep,name=node_storage,json=nodeStorage,proto3" json:"node_storage,omitempty"`
 	// When the group was left with no node to show that. It is forgotten a day later.
 	NodeStorageUnseen *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=node_storage_unseen,json=nodeStorageUnseen,proto3" json:"node_storage_unseen,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// How `learned` came about. Unset beside a template that was copied from a single node.
+	Learning      *Learning `protobuf:"bytes,22,opt,name=learning,proto3" json:"learning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GroupRecord) Reset() {
@@ -547,6 +549,277 @@ func (x *GroupRecord) GetNodeStorageUnseen() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *GroupRecord) GetLearning() *Learning {
+	if x != nil {
+		return x.Learning
+	}
+	return nil
+}
+
+// Learning is what is kept to correct a group's description, and to take a correction back.
+type Learning struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The description that `learned` corrects. Facts in which the provider's differs have changed.
+	Described *NodeTemplate `protobuf:"bytes,1,opt,name=described,proto3" json:"described,omitempty"`
+	// The facts that changed, as KIND/NAME, while there are nodes from before `description_changed`.
+	ChangedFacts []string `protobuf:"bytes,2,rep,name=changed_facts,json=changedFacts,proto3" json:"changed_facts,omitempty"`
+	// What too few nodes have shown for it to be learned, in order of fact.
+	Sightings []*Sighting `protobuf:"bytes,3,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	// The zones of a group that spans several, in order of name.
+	Zones []*ZoneRecord `protobuf:"bytes,4,rep,name=zones,proto3" json:"zones,omitempty"`
+	// How many nodes have shown the machine's size, counted up to two.
+	Witnesses int32 `protobuf:"varint,5,opt,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// When the newest of them was created.
+	NewestWitnessUnix int64 `protobuf:"varint,6,opt,name=newest_witness_unix,json=newestWitnessUnix,proto3" json:"newest_witness_unix,omitempty"`
+	// Since when the group has had no healthy node.
+	UnseenSince *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=unseen_since,json=unseenSince,proto3" json:"unseen_since,omitempty"`
+	// A correction has lapsed before, so the next is kept for longer.
+	Lapsed        bool `protobuf:"varint,8,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Learning) Reset() {
+	*x = Learning{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Learning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Learning) ProtoMessage() {}
+
+func (x *Learning) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Learning.ProtoReflect.Descriptor instead.
+func (*Learning) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Learning) GetDescribed() *NodeTemplate {
+	if x != nil {
+		return x.Described
+	}
+	return nil
+}
+
+func (x *Learning) GetChangedFacts() []string {
+	if x != nil {
+		return x.ChangedFacts
+	}
+	return nil
+}
+
+func (x *Learning) GetSightings() []*Sighting {
+	if x != nil {
+		return x.Sightings
+	}
+	return nil
+}
+
+func (x *Learning) GetZones() []*ZoneRecord {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
+func (x *Learning) GetWitnesses() int32 {
+	if x != nil {
+		return x.Witnesses
+	}
+	return 0
+}
+
+func (x *Learning) GetNewestWitnessUnix() int64 {
+	if x != nil {
+		return x.NewestWitnessUnix
+	}
+	return 0
+}
+
+func (x *Learning) GetUnseenSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UnseenSince
+	}
+	return nil
+}
+
+func (x *Learning) GetLapsed() bool {
+	if x != nil {
+		return x.Lapsed
+	}
+	return false
+}
+
+// Sighting counts the nodes in a row that have shown one fact otherwise than the template has it.
+type Sighting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fact, as KIND/NAME.
+	Fact string `protobuf:"bytes,1,opt,name=fact,proto3" json:"fact,omitempty"`
+	// What they showed. Empty for an amount.
+	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// They lacked it.
+	Absent bool `protobuf:"varint,3,opt,name=absent,proto3" json:"absent,omitempty"`
+	// How many they were.
+	Nodes int32 `protobuf:"varint,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	// When the newest of them was created.
+	NewestUnix int64 `protobuf:"varint,5,opt,name=newest_unix,json=newestUnix,proto3" json:"newest_unix,omitempty"`
+	// Nodes have differed in it, so one node's word is not taken.
+	Disputed      bool `protobuf:"varint,6,opt,name=disputed,proto3" json:"disputed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Sighting) GetFact() string {
+	if x != nil {
+		return x.Fact
+	}
+	return ""
+}
+
+func (x *Sighting) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Sighting) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *Sighting) GetNodes() int32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *Sighting) GetNewestUnix() int64 {
+	if x != nil {
+		return x.NewestUnix
+	}
+	return 0
+}
+
+func (x *Sighting) GetDisputed() bool {
+	if x != nil {
+		return x.Disputed
+	}
+	return false
+}
+
+// ZoneRecord is a zone in which a group has had a node.
+type ZoneRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The zone.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The labels that go with it.
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Since when the group has had no node there.
+	EmptySince    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=empty_since,json=emptySince,proto3" json:"empty_since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ZoneRecord) Reset() {
+	*x = ZoneRecord{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ZoneRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ZoneRecord) ProtoMessage() {}
+
+func (x *ZoneRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ZoneRecord.ProtoReflect.Descriptor instead.
+func (*ZoneRecord) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ZoneRecord) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ZoneRecord) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *ZoneRecord) GetEmptySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EmptySince
+	}
+	return nil
+}
+
 // Call is a provider call. The server sends it, again if need be, until it has a definite
 // answer, a listing shows its effect, or it expires.
 type Call struct {
@@ -574,7 +847,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +859,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +872,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Call) GetId() string {
@@ -671,7 +944,7 @@ type CallInstance struct {
 
 func (x *CallInstance) Reset() {
 	*x = CallInstance{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +956,7 @@ func (x *CallInstance) String() string {
 func (*CallInstance) ProtoMessage() {}
 
 func (x *CallInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +969,7 @@ func (x *CallInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallInstance.ProtoReflect.Descriptor instead.
 func (*CallInstance) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CallInstance) GetName() string {
@@ -732,7 +1005,7 @@ type Arrival struct {
 
 func (x *Arrival) Reset() {
 	*x = Arrival{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +1017,7 @@ func (x *Arrival) String() string {
 func (*Arrival) ProtoMessage() {}
 
 func (x *Arrival) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +1030,7 @@ func (x *Arrival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
 func (*Arrival) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Arrival) GetInstance() uint64 {
@@ -814,7 +1087,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1099,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +1112,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{5}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Slots) GetCount() int32 {
@@ -896,7 +1169,7 @@ type Backoff struct {
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1181,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1194,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Backoff) GetUntil() *timestamppb.Timestamp {
@@ -980,7 +1253,7 @@ type NodeTemplate struct {
 
 func (x *NodeTemplate) Reset() {
 	*x = NodeTemplate{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1265,7 @@ func (x *NodeTemplate) String() string {
 func (*NodeTemplate) ProtoMessage() {}
 
 func (x *NodeTemplate) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1278,7 @@ func (x *NodeTemplate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTemplate.ProtoReflect.Descriptor instead.
 func (*NodeTemplate) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeTemplate) GetAllocatable() *Resources {
@@ -1069,7 +1342,7 @@ type Unneeded struct {
 
 func (x *Unneeded) Reset() {
 	*x = Unneeded{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1354,7 @@ func (x *Unneeded) String() string {
 func (*Unneeded) ProtoMessage() {}
 
 func (x *Unneeded) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1367,7 @@ func (x *Unneeded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unneeded.ProtoReflect.Descriptor instead.
 func (*Unneeded) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Unneeded) GetNode() string {
@@ -1147,7 +1420,7 @@ type CancelledDrain struct {
 
 func (x *CancelledDrain) Reset() {
 	*x = CancelledDrain{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1432,7 @@ func (x *CancelledDrain) String() string {
 func (*CancelledDrain) ProtoMessage() {}
 
 func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1445,7 @@ func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelledDrain.ProtoReflect.Descriptor instead.
 func (*CancelledDrain) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CancelledDrain) GetNode() string {
@@ -1238,7 +1511,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1523,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1536,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Removal) GetNode() string {
@@ -1405,7 +1678,7 @@ type DrainRules struct {
 
 func (x *DrainRules) Reset() {
 	*x = DrainRules{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1690,7 @@ func (x *DrainRules) String() string {
 func (*DrainRules) ProtoMessage() {}
 
 func (x *DrainRules) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1703,7 @@ func (x *DrainRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRules.ProtoReflect.Descriptor instead.
 func (*DrainRules) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DrainRules) GetNodeDeleteDelayAfterTaint() *durationpb.Duration {
@@ -1514,7 +1787,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1799,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1812,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stall) GetBudget() string {
@@ -1589,7 +1862,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1874,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1887,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -1678,7 +1951,7 @@ type Purchase struct {
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1963,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1976,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -1783,7 +2056,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +2068,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +2081,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -1877,7 +2150,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"priorities\x12O\n" +
 	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
 	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\x123\n" +
-	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\x9e\t\n" +
+	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\xda\t\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -1902,7 +2175,34 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x15last_vanished_failure\x18\x12 \x01(\v2\x1a.google.protobuf.TimestampR\x13lastVanishedFailure\x12=\n" +
 	"\fcalls_expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcallsExpire\x12H\n" +
 	"\fnode_storage\x18\x14 \x03(\v2%.plimsoll.decision.v1.StorageCapacityR\vnodeStorage\x12J\n" +
-	"\x13node_storage_unseen\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x11nodeStorageUnseen\"\xa2\x02\n" +
+	"\x13node_storage_unseen\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x11nodeStorageUnseen\x12:\n" +
+	"\blearning\x18\x16 \x01(\v2\x1e.plimsoll.decision.v1.LearningR\blearning\"\x8c\x03\n" +
+	"\bLearning\x12@\n" +
+	"\tdescribed\x18\x01 \x01(\v2\".plimsoll.decision.v1.NodeTemplateR\tdescribed\x12#\n" +
+	"\rchanged_facts\x18\x02 \x03(\tR\fchangedFacts\x12<\n" +
+	"\tsightings\x18\x03 \x03(\v2\x1e.plimsoll.decision.v1.SightingR\tsightings\x126\n" +
+	"\x05zones\x18\x04 \x03(\v2 .plimsoll.decision.v1.ZoneRecordR\x05zones\x12\x1c\n" +
+	"\twitnesses\x18\x05 \x01(\x05R\twitnesses\x12.\n" +
+	"\x13newest_witness_unix\x18\x06 \x01(\x03R\x11newestWitnessUnix\x12=\n" +
+	"\funseen_since\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vunseenSince\x12\x16\n" +
+	"\x06lapsed\x18\b \x01(\bR\x06lapsed\"\x9f\x01\n" +
+	"\bSighting\x12\x12\n" +
+	"\x04fact\x18\x01 \x01(\tR\x04fact\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
+	"\x06absent\x18\x03 \x01(\bR\x06absent\x12\x14\n" +
+	"\x05nodes\x18\x04 \x01(\x05R\x05nodes\x12\x1f\n" +
+	"\vnewest_unix\x18\x05 \x01(\x03R\n" +
+	"newestUnix\x12\x1a\n" +
+	"\bdisputed\x18\x06 \x01(\bR\bdisputed\"\xde\x01\n" +
+	"\n" +
+	"ZoneRecord\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12D\n" +
+	"\x06labels\x18\x02 \x03(\v2,.plimsoll.decision.v1.ZoneRecord.LabelsEntryR\x06labels\x12;\n" +
+	"\vempty_since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"emptySince\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa2\x02\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\tnot_after\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bnotAfter\x122\n" +
@@ -2050,100 +2350,111 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
 	(*Ledger)(nil),                // 2: plimsoll.decision.v1.Ledger
 	(*GroupRecord)(nil),           // 3: plimsoll.decision.v1.GroupRecord
-	(*Call)(nil),                  // 4: plimsoll.decision.v1.Call
-	(*CallInstance)(nil),          // 5: plimsoll.decision.v1.CallInstance
-	(*Arrival)(nil),               // 6: plimsoll.decision.v1.Arrival
-	(*Slots)(nil),                 // 7: plimsoll.decision.v1.Slots
-	(*Backoff)(nil),               // 8: plimsoll.decision.v1.Backoff
-	(*NodeTemplate)(nil),          // 9: plimsoll.decision.v1.NodeTemplate
-	(*Unneeded)(nil),              // 10: plimsoll.decision.v1.Unneeded
-	(*CancelledDrain)(nil),        // 11: plimsoll.decision.v1.CancelledDrain
-	(*Removal)(nil),               // 12: plimsoll.decision.v1.Removal
-	(*DrainRules)(nil),            // 13: plimsoll.decision.v1.DrainRules
-	(*Stall)(nil),                 // 14: plimsoll.decision.v1.Stall
-	(*TaintChange)(nil),           // 15: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 16: plimsoll.decision.v1.Purchase
-	(*Replacement)(nil),           // 17: plimsoll.decision.v1.Replacement
-	nil,                           // 18: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 19: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*StorageCapacity)(nil),       // 21: plimsoll.decision.v1.StorageCapacity
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(*Resources)(nil),             // 23: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 24: plimsoll.provider.v1.Taint
+	(*Learning)(nil),              // 4: plimsoll.decision.v1.Learning
+	(*Sighting)(nil),              // 5: plimsoll.decision.v1.Sighting
+	(*ZoneRecord)(nil),            // 6: plimsoll.decision.v1.ZoneRecord
+	(*Call)(nil),                  // 7: plimsoll.decision.v1.Call
+	(*CallInstance)(nil),          // 8: plimsoll.decision.v1.CallInstance
+	(*Arrival)(nil),               // 9: plimsoll.decision.v1.Arrival
+	(*Slots)(nil),                 // 10: plimsoll.decision.v1.Slots
+	(*Backoff)(nil),               // 11: plimsoll.decision.v1.Backoff
+	(*NodeTemplate)(nil),          // 12: plimsoll.decision.v1.NodeTemplate
+	(*Unneeded)(nil),              // 13: plimsoll.decision.v1.Unneeded
+	(*CancelledDrain)(nil),        // 14: plimsoll.decision.v1.CancelledDrain
+	(*Removal)(nil),               // 15: plimsoll.decision.v1.Removal
+	(*DrainRules)(nil),            // 16: plimsoll.decision.v1.DrainRules
+	(*Stall)(nil),                 // 17: plimsoll.decision.v1.Stall
+	(*TaintChange)(nil),           // 18: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 19: plimsoll.decision.v1.Purchase
+	(*Replacement)(nil),           // 20: plimsoll.decision.v1.Replacement
+	nil,                           // 21: plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	nil,                           // 22: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 23: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*StorageCapacity)(nil),       // 25: plimsoll.decision.v1.StorageCapacity
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*Resources)(nil),             // 27: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 28: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
-	10, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
-	12, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
-	13, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	15, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	16, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	17, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
-	11, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
-	20, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
-	14, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
-	4,  // 10: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	4,  // 11: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	6,  // 12: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	7,  // 13: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	8,  // 14: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	9,  // 15: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	20, // 16: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	9,  // 17: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	20, // 18: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	20, // 19: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	20, // 20: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	20, // 21: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	20, // 22: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
-	20, // 23: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	21, // 24: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
-	20, // 25: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
-	20, // 26: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 27: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	5,  // 28: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	20, // 29: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	20, // 30: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	20, // 31: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	22, // 32: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	20, // 33: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	23, // 34: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	23, // 35: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	18, // 36: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	24, // 37: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	19, // 38: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	23, // 39: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	20, // 40: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	20, // 41: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 42: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	20, // 43: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	20, // 44: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	20, // 45: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	20, // 46: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	22, // 47: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	22, // 48: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	22, // 49: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	22, // 50: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	22, // 51: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	20, // 52: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	22, // 53: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	20, // 54: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	20, // 55: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	20, // 56: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	20, // 57: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	20, // 58: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	20, // 59: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	13, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
+	15, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
+	16, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
+	18, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	19, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	20, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	14, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
+	24, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	17, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
+	7,  // 10: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	7,  // 11: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	9,  // 12: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	10, // 13: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	11, // 14: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	12, // 15: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	24, // 16: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	12, // 17: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	24, // 18: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	24, // 19: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	24, // 20: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	24, // 21: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	24, // 22: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	24, // 23: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	25, // 24: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
+	24, // 25: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
+	4,  // 26: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
+	12, // 27: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
+	5,  // 28: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
+	6,  // 29: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
+	24, // 30: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
+	21, // 31: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	24, // 32: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
+	24, // 33: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 34: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	8,  // 35: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	24, // 36: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	24, // 37: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	24, // 38: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	26, // 39: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	24, // 40: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	27, // 41: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	27, // 42: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	22, // 43: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	28, // 44: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	23, // 45: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	27, // 46: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	24, // 47: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	24, // 48: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 49: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	24, // 50: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	24, // 51: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	24, // 52: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	24, // 53: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	26, // 54: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	26, // 55: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	26, // 56: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	26, // 57: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	26, // 58: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	24, // 59: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	26, // 60: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	24, // 61: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	24, // 62: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	24, // 63: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	24, // 64: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	24, // 65: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	24, // 66: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -2158,7 +2469,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/explain.proto.
  */
 export const file_plimsoll_decision_v1_explain: GenFile = /*@__PURE__*/
-  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9leHBsYWluLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSL0AQoOUG9kRXhwbGFuYXRpb24SCwoDcG9kGAEgASgJEg8KB3N1bW1hcnkYAiABKAkSMgoJcGxhY2VtZW50GAMgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhY2VtZW50EjMKCHVuaGVscGVkGAQgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVW5oZWxwZWRQb2QSLQoGZ3JvdXBzGAUgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuVmVyZGljdBIsCgVub2RlcxgGIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlZlcmRpY3QiQwoHVmVyZGljdBIMCgRuYW1lGAEgASgJEgwKBGZpdHMYAiABKAgSDAoEcnVsZRgDIAEoCRIOCgZkZXRhaWwYBCABKAkivgIKD05vZGVFeHBsYW5hdGlvbhIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEhMKC3V0aWxpemF0aW9uGAMgASgBEhAKCHJlc291cmNlGAQgASgJEhEKCXRocmVzaG9sZBgFIAEoARIwCgdyZW1vdmVkGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEiwKBGtlcHQYByABKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIQCghibG9ja2VycxgIIAMoCRIyCg51bm5lZWRlZF9zaW5jZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoFbW92ZXMYCiADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQiMgoKU2ltaWxhcml0eRIPCgdzaW1pbGFyGAEgASgIEhMKC2RpZmZlcmVuY2VzGAIgAygJQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_plan]);
+  fileDesc("CiJwbGltc29sbC9kZWNpc2lvbi92MS9leHBsYWluLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSL0AQoOUG9kRXhwbGFuYXRpb24SCwoDcG9kGAEgASgJEg8KB3N1bW1hcnkYAiABKAkSMgoJcGxhY2VtZW50GAMgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhY2VtZW50EjMKCHVuaGVscGVkGAQgASgLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVW5oZWxwZWRQb2QSLQoGZ3JvdXBzGAUgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuVmVyZGljdBIsCgVub2RlcxgGIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlZlcmRpY3QidgoHVmVyZGljdBIMCgRuYW1lGAEgASgJEgwKBGZpdHMYAiABKAgSDAoEcnVsZRgDIAEoCRIOCgZkZXRhaWwYBCABKAkSMQoFZmFjdHMYBSADKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5UZW1wbGF0ZUZhY3QihAEKEEdyb3VwRXhwbGFuYXRpb24SDQoFZ3JvdXAYASABKAkSMQoFZmFjdHMYAiADKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5UZW1wbGF0ZUZhY3QSLgoFem9uZXMYAyADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Hcm91cFpvbmUiaQoMVGVtcGxhdGVGYWN0EgwKBGtpbmQYASABKAkSDAoEbmFtZRgCIAEoCRINCgV2YWx1ZRgDIAEoCRIOCgZhYnNlbnQYBCABKAgSDgoGc291cmNlGAUgASgJEg4KBmRldGFpbBgGIAEoCSKUAQoJR3JvdXBab25lEgwKBG5hbWUYASABKAkSOwoGbGFiZWxzGAIgAygLMisucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBab25lLkxhYmVsc0VudHJ5Eg0KBW5vZGVzGAMgASgFGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEivgIKD05vZGVFeHBsYW5hdGlvbhIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEhMKC3V0aWxpemF0aW9uGAMgASgBEhAKCHJlc291cmNlGAQgASgJEhEKCXRocmVzaG9sZBgFIAEoARIwCgdyZW1vdmVkGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEiwKBGtlcHQYByABKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIQCghibG9ja2VycxgIIAMoCRIyCg51bm5lZWRlZF9zaW5jZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoFbW92ZXMYCiADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQiMgoKU2ltaWxhcml0eRIPCgdzaW1pbGFyGAEgASgIEhMKC2RpZmZlcmVuY2VzGAIgAygJQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_plan]);
 
 /**
  * PodExplanation says what becomes of a pod and why.
@@ -105,6 +105,13 @@ export type Verdict = Message<"plimsoll.decision.v1.Verdict"> & {
    * @generated from field: string detail = 4;
    */
   detail: string;
+
+  /**
+   * For a group, the facts of its template on which the verdict rests.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.TemplateFact facts = 5;
+   */
+  facts: TemplateFact[];
 };
 
 /**
@@ -113,6 +120,132 @@ export type Verdict = Message<"plimsoll.decision.v1.Verdict"> & {
  */
 export const VerdictSchema: GenMessage<Verdict> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_explain, 1);
+
+/**
+ * GroupExplanation says what a group's next node is taken to be like, and why.
+ *
+ * @generated from message plimsoll.decision.v1.GroupExplanation
+ */
+export type GroupExplanation = Message<"plimsoll.decision.v1.GroupExplanation"> & {
+  /**
+   * The group.
+   *
+   * @generated from field: string group = 1;
+   */
+  group: string;
+
+  /**
+   * Its template, with what the description or some nodes have and a new node is taken to lack.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.TemplateFact facts = 2;
+   */
+  facts: TemplateFact[];
+
+  /**
+   * The zones of a group that spans several.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.GroupZone zones = 3;
+   */
+  zones: GroupZone[];
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.GroupExplanation.
+ * Use `create(GroupExplanationSchema)` to create a new message.
+ */
+export const GroupExplanationSchema: GenMessage<GroupExplanation> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_explain, 2);
+
+/**
+ * TemplateFact is one thing about a node that does not exist yet.
+ *
+ * @generated from message plimsoll.decision.v1.TemplateFact
+ */
+export type TemplateFact = Message<"plimsoll.decision.v1.TemplateFact"> & {
+  /**
+   * One of allocatable, capacity, label, taint, volume-limit and static-pods.
+   *
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * The resource, the label's key, the taint's KEY:EFFECT, or the CSI driver.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * The value, or the amount as a Kubernetes quantity.
+   *
+   * @generated from field: string value = 3;
+   */
+  value: string;
+
+  /**
+   * A new node is taken to lack it.
+   *
+   * @generated from field: bool absent = 4;
+   */
+  absent: boolean;
+
+  /**
+   * Where that came from: DESCRIBED, LEARNED, ONE_NODE, ASSUMED, or UNKNOWN when nothing gives it.
+   *
+   * @generated from field: string source = 5;
+   */
+  source: string;
+
+  /**
+   * The source in words.
+   *
+   * @generated from field: string detail = 6;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.TemplateFact.
+ * Use `create(TemplateFactSchema)` to create a new message.
+ */
+export const TemplateFactSchema: GenMessage<TemplateFact> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_explain, 3);
+
+/**
+ * GroupZone is one of the zones that a group spans.
+ *
+ * @generated from message plimsoll.decision.v1.GroupZone
+ */
+export type GroupZone = Message<"plimsoll.decision.v1.GroupZone"> & {
+  /**
+   * The zone.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The labels that a node there has beside the template's.
+   *
+   * @generated from field: map<string, string> labels = 2;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * The group's nodes there, less those on their way out.
+   *
+   * @generated from field: int32 nodes = 3;
+   */
+  nodes: number;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.GroupZone.
+ * Use `create(GroupZoneSchema)` to create a new message.
+ */
+export const GroupZoneSchema: GenMessage<GroupZone> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_explain, 4);
 
 /**
  * NodeExplanation says what becomes of a node and why.
@@ -196,7 +329,7 @@ export type NodeExplanation = Message<"plimsoll.decision.v1.NodeExplanation"> & 
  * Use `create(NodeExplanationSchema)` to create a new message.
  */
 export const NodeExplanationSchema: GenMessage<NodeExplanation> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_explain, 2);
+  messageDesc(file_plimsoll_decision_v1_explain, 5);
 
 /**
  * Similarity says whether two groups are balanced together.
@@ -224,5 +357,5 @@ export type Similarity = Message<"plimsoll.decision.v1.Similarity"> & {
  * Use `create(SimilaritySchema)` to create a new message.
  */
 export const SimilaritySchema: GenMessage<Similarity> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_explain, 3);
+  messageDesc(file_plimsoll_decision_v1_explain, 6);
 

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/ledger.proto.
  */
 export const file_plimsoll_decision_v1_ledger: GenFile = /*@__PURE__*/
-  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIuYECgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwiogcKC0dyb3VwUmVjb3JkEgwKBG5hbWUYASABKAkSKAoEY2FsbBgCIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSFAoMbGFwc2VkX2NhbGxzGAMgASgFEjIKDnJlY2VudF9ncm93dGhzGAQgAygLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIPCgdtZW1iZXJzGAUgAygGEi8KCGFycml2YWxzGAYgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQXJyaXZhbBIqCgVzbG90cxgHIAMoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNsb3RzEi4KB2JhY2tvZmYYCCABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5CYWNrb2ZmEjMKB2xlYXJuZWQYCSABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSGAoQZGVzY3JpcHRpb25faGFzaBgKIAEoBhI3ChNkZXNjcmlwdGlvbl9jaGFuZ2VkGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI0CghleHBlY3RlZBgMIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIsCghsYXN0X2FkZBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9kZWxldGUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGxhc3RfZmFpbHVyZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbGFzdF90YWludBgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbGFzdF9zbG90GBEgASgEEjkKFWxhc3RfdmFuaXNoZWRfZmFpbHVyZRgSIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMY2FsbHNfZXhwaXJlGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI7Cgxub2RlX3N0b3JhZ2UYFCADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5TdG9yYWdlQ2FwYWNpdHkSNwoTbm9kZV9zdG9yYWdlX3Vuc2VlbhgVIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi5QEKBENhbGwSCgoCaWQYASABKAkSLQoJbm90X2FmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCgRraW5kGAMgASgOMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbEtpbmQSDAoEZnJvbRgEIAEoBRIKCgJ0bxgFIAEoBRI1CglpbnN0YW5jZXMYBiADKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsSW5zdGFuY2USDwoHcmVmdXNlZBgHIAEoCBISCgpmaXJzdF9zbG90GAggASgEIjEKDENhbGxJbnN0YW5jZRIMCgRuYW1lGAEgASgJEhMKC3Byb3ZpZGVyX2lkGAIgASgJInQKB0Fycml2YWwSEAoIaW5zdGFuY2UYASABKAYSKQoFc2luY2UYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmJvdWdodBgDIAEoCBIOCgZmYWlsZWQYBCABKAgSDAoEc2xvdBgFIAEoBCJ1CgVTbG90cxINCgVjb3VudBgBIAEoBRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBISCgpmaXJzdF9zbG90GAUgASgEIqoBCgdCYWNrb2ZmEikKBXVudGlsGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgZsZW5ndGgYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoGZmFpbGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRjb2RlGAQgASgJEg8KB21lc3NhZ2UYBSABKAkiywMKDE5vZGVUZW1wbGF0ZRI0CgthbGxvY2F0YWJsZRgBIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxIxCghjYXBhY2l0eRgCIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxI+CgZsYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUuTGFiZWxzRW50cnkSKwoGdGFpbnRzGAQgAygLMhsucGxpbXNvbGwucHJvdmlkZXIudjEuVGFpbnQSSwoNdm9sdW1lX2xpbWl0cxgFIAMoCzI0LnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5Wb2x1bWVMaW1pdHNFbnRyeRI0CgtzdGF0aWNfcG9kcxgGIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjMKEVZvbHVtZUxpbWl0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEidwoIVW5uZWVkZWQSDAoEbm9kZRgBIAEoCRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHdW5yZWFkeRgDIAEoCBIPCgdkcnlfcnVuGAQgASgIEhAKCG5vZGVfdWlkGAUgASgJIloKDkNhbmNlbGxlZERyYWluEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiwAMKB1JlbW92YWwSDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRINCgVncm91cBgDIAEoCRIQCghpbnN0YW5jZRgEIAEoCRITCgtwcm92aWRlcl9pZBgFIAEoCRIxCgVwaGFzZRgGIAEoDjIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlbW92YWxQaGFzZRIOCgZyZWFzb24YByABKAkSKwoHc3RhcnRlZBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZW1wdHkYCSABKAgSDgoGZm9yY2VkGAogASgIEg8KB2ZhaWx1cmUYCyABKAkSMgoOZXZpY3Rpbmdfc2luY2UYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2V2aWN0X2ZpcnN0GA0gAygJEhEKCXBvZHNfbGVmdBgOIAEoBRIuCgpwcm9ncmVzc2VkGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9kZXRhY2hpbmdfc2luY2UYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIu0DCgpEcmFpblJ1bGVzEkAKHW5vZGVfZGVsZXRlX2RlbGF5X2FmdGVyX3RhaW50GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjsKGG1heF9ncmFjZWZ1bF90ZXJtaW5hdGlvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI4ChVtYXhfcG9kX2V2aWN0aW9uX3RpbWUYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwobc2tpcF9ub2Rlc193aXRoX3N5c3RlbV9wb2RzGAQgASgIEiUKHXNraXBfbm9kZXNfd2l0aF9sb2NhbF9zdG9yYWdlGAUgASgIEi4KJnNraXBfbm9kZXNfd2l0aF9jdXN0b21fY29udHJvbGxlcl9wb2RzGAYgASgIEicKH2V4cGVuZGFibGVfcG9kc19wcmlvcml0eV9jdXRvZmYYByABKAUSNgoTbWF4X25vZGVfZHJhaW5fdGltZRgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhJJCiZibG9ja2luZ19zeXN0ZW1fcG9kX2Rpc3J1cHRpb25fdGltZW91dBgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKBAQoFU3RhbGwSDgoGYnVkZ2V0GAEgASgJEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWNvdW50GAMgASgFEi8KDHRpbWVfYWxsb3dlZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJ0CgtUYWludENoYW5nZRIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEgsKA2FkZBgDIAEoCBIOCgZlZmZlY3QYBCABKAkSKAoEdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAizQEKCFB1cmNoYXNlEgwKBHBvZHMYASABKAYSDgoGZ3JvdXBzGAIgAygJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2Z1dGlsZV9ub2RlGAQgASgJEhAKCHByb3ZpZGVkGAUgASgFEg0KBXdhdmVzGAYgASgFEhIKCmVtcHR5X25vZGUYByABKAkSLwoLZW1wdHlfc2luY2UYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIskBCgtSZXBsYWNlbWVudBINCgVncm91cBgBIAEoCRINCgVub2RlcxgCIAMoCRIrCgdzdGFydGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtyZXRyeV9hZnRlchgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcHJvcG9zZWQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCG5ld19ub2RlGAYgASgJKnYKCENhbGxLaW5kEhkKFUNBTExfS0lORF9VTlNQRUNJRklFRBAAEhIKDkNBTExfS0lORF9HUk9XEAESGwoXQ0FMTF9LSU5EX0NBTkNFTF9HUk9XVEgQAhIeChpDQUxMX0tJTkRfREVMRVRFX0lOU1RBTkNFUxADKrIBCgxSZW1vdmFsUGhhc2USHQoZUkVNT1ZBTF9QSEFTRV9VTlNQRUNJRklFRBAAEhoKFlJFTU9WQUxfUEhBU0VfRFJBSU5JTkcQARIZChVSRU1PVkFMX1BIQVNFX0RSQUlORUQQAhIaChZSRU1PVkFMX1BIQVNFX0RFTEVUSU5HEAMSFgoSUkVNT1ZBTF9QSEFTRV9HT05FEAQSGAoUUkVNT1ZBTF9QSEFTRV9GQUlMRUQQBUJIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
+  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIuYECgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwi1AcKC0dyb3VwUmVjb3JkEgwKBG5hbWUYASABKAkSKAoEY2FsbBgCIAEoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSFAoMbGFwc2VkX2NhbGxzGAMgASgFEjIKDnJlY2VudF9ncm93dGhzGAQgAygLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIPCgdtZW1iZXJzGAUgAygGEi8KCGFycml2YWxzGAYgAygLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQXJyaXZhbBIqCgVzbG90cxgHIAMoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNsb3RzEi4KB2JhY2tvZmYYCCABKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5CYWNrb2ZmEjMKB2xlYXJuZWQYCSABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSGAoQZGVzY3JpcHRpb25faGFzaBgKIAEoBhI3ChNkZXNjcmlwdGlvbl9jaGFuZ2VkGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI0CghleHBlY3RlZBgMIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIsCghsYXN0X2FkZBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLbGFzdF9kZWxldGUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGxhc3RfZmFpbHVyZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKbGFzdF90YWludBgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJbGFzdF9zbG90GBEgASgEEjkKFWxhc3RfdmFuaXNoZWRfZmFpbHVyZRgSIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMY2FsbHNfZXhwaXJlGBMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBI7Cgxub2RlX3N0b3JhZ2UYFCADKAsyJS5wbGltc29sbC5kZWNpc2lvbi52MS5TdG9yYWdlQ2FwYWNpdHkSNwoTbm9kZV9zdG9yYWdlX3Vuc2VlbhgVIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoIbGVhcm5pbmcYFiABKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5MZWFybmluZyKuAgoITGVhcm5pbmcSNQoJZGVzY3JpYmVkGAEgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEhUKDWNoYW5nZWRfZmFjdHMYAiADKAkSMQoJc2lnaHRpbmdzGAMgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuU2lnaHRpbmcSLwoFem9uZXMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5ab25lUmVjb3JkEhEKCXdpdG5lc3NlcxgFIAEoBRIbChNuZXdlc3Rfd2l0bmVzc191bml4GAYgASgDEjAKDHVuc2Vlbl9zaW5jZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGbGFwc2VkGAggASgIIm0KCFNpZ2h0aW5nEgwKBGZhY3QYASABKAkSDQoFdmFsdWUYAiABKAkSDgoGYWJzZW50GAMgASgIEg0KBW5vZGVzGAQgASgFEhMKC25ld2VzdF91bml4GAUgASgDEhAKCGRpc3B1dGVkGAYgASgIIrgBCgpab25lUmVjb3JkEgwKBG5hbWUYASABKAkSPAoGbGFiZWxzGAIgAygLMiwucGxpbXNvbGwuZGVjaXNpb24udjEuWm9uZVJlY29yZC5MYWJlbHNFbnRyeRIvCgtlbXB0eV9zaW5jZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSLLAwoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJ3CghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgSEAoIbm9kZV91aWQYBSABKAkiWgoOQ2FuY2VsbGVkRHJhaW4SDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLAAwoHUmVtb3ZhbBIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEg0KBWdyb3VwGAMgASgJEhAKCGluc3RhbmNlGAQgASgJEhMKC3Byb3ZpZGVyX2lkGAUgASgJEjEKBXBoYXNlGAYgASgOMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUmVtb3ZhbFBoYXNlEg4KBnJlYXNvbhgHIAEoCRIrCgdzdGFydGVkGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlbXB0eRgJIAEoCBIOCgZmb3JjZWQYCiABKAgSDwoHZmFpbHVyZRgLIAEoCRIyCg5ldmljdGluZ19zaW5jZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZXZpY3RfZmlyc3QYDSADKAkSEQoJcG9kc19sZWZ0GA4gASgFEi4KCnByb2dyZXNzZWQYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjMKD2RldGFjaGluZ19zaW5jZRgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi7QMKCkRyYWluUnVsZXMSQAodbm9kZV9kZWxldGVfZGVsYXlfYWZ0ZXJfdGFpbnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOwoYbWF4X2dyYWNlZnVsX3Rlcm1pbmF0aW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjgKFW1heF9wb2RfZXZpY3Rpb25fdGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjChtza2lwX25vZGVzX3dpdGhfc3lzdGVtX3BvZHMYBCABKAgSJQodc2tpcF9ub2Rlc193aXRoX2xvY2FsX3N0b3JhZ2UYBSABKAgSLgomc2tpcF9ub2Rlc193aXRoX2N1c3RvbV9jb250cm9sbGVyX3BvZHMYBiABKAgSJwofZXhwZW5kYWJsZV9wb2RzX3ByaW9yaXR5X2N1dG9mZhgHIAEoBRI2ChNtYXhfbm9kZV9kcmFpbl90aW1lGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEkkKJmJsb2NraW5nX3N5c3RlbV9wb2RfZGlzcnVwdGlvbl90aW1lb3V0GAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIoEBCgVTdGFsbBIOCgZidWRnZXQYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFY291bnQYAyABKAUSLwoMdGltZV9hbGxvd2VkGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uInQKC1RhaW50Q2hhbmdlEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSCwoDYWRkGAMgASgIEg4KBmVmZmVjdBgEIAEoCRIoCgR0aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLNAQoIUHVyY2hhc2USDAoEcG9kcxgBIAEoBhIOCgZncm91cHMYAiADKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZnV0aWxlX25vZGUYBCABKAkSEAoIcHJvdmlkZWQYBSABKAUSDQoFd2F2ZXMYBiABKAUSEgoKZW1wdHlfbm9kZRgHIAEoCRIvCgtlbXB0eV9zaW5jZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiyQEKC1JlcGxhY2VtZW50Eg0KBWdyb3VwGAEgASgJEg0KBW5vZGVzGAIgAygJEisKB3N0YXJ0ZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3JldHJ5X2FmdGVyGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghwcm9wb3NlZBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIbmV3X25vZGUYBiABKAkqdgoIQ2FsbEtpbmQSGQoVQ0FMTF9LSU5EX1VOU1BFQ0lGSUVEEAASEgoOQ0FMTF9LSU5EX0dST1cQARIbChdDQUxMX0tJTkRfQ0FOQ0VMX0dST1dUSBACEh4KGkNBTExfS0lORF9ERUxFVEVfSU5TVEFOQ0VTEAMqsgEKDFJlbW92YWxQaGFzZRIdChlSRU1PVkFMX1BIQVNFX1VOU1BFQ0lGSUVEEAASGgoWUkVNT1ZBTF9QSEFTRV9EUkFJTklORxABEhkKFVJFTU9WQUxfUEhBU0VfRFJBSU5FRBACEhoKFlJFTU9WQUxfUEhBU0VfREVMRVRJTkcQAxIWChJSRU1PVkFMX1BIQVNFX0dPTkUQBBIYChRSRU1PVkFMX1BIQVNFX0ZBSUxFRBAFQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
 
 /**
  * Ledger is all that Plimsoll remembers about a cluster. The server proposes it, the agent
@@ -203,21 +203,21 @@ export type GroupRecord = Message<"plimsoll.decision.v1.GroupRecord"> & {
   backoff?: Backoff;
 
   /**
-   * What a live node of the group looked like.
+   * The provider's description, with the corrections that live nodes have agreed on.
    *
    * @generated from field: plimsoll.decision.v1.NodeTemplate learned = 9;
    */
   learned?: NodeTemplate;
 
   /**
-   * A hash of the provider's template. When it changes, what was learned is dropped.
+   * A hash of the provider's template.
    *
    * @generated from field: fixed64 description_hash = 10;
    */
   descriptionHash: bigint;
 
   /**
-   * When that hash last changed. Older nodes teach nothing.
+   * When the template last changed. Older nodes teach nothing about the facts that changed.
    *
    * @generated from field: google.protobuf.Timestamp description_changed = 11;
    */
@@ -292,6 +292,13 @@ export type GroupRecord = Message<"plimsoll.decision.v1.GroupRecord"> & {
    * @generated from field: google.protobuf.Timestamp node_storage_unseen = 21;
    */
   nodeStorageUnseen?: Timestamp;
+
+  /**
+   * How `learned` came about. Unset beside a template that was copied from a single node.
+   *
+   * @generated from field: plimsoll.decision.v1.Learning learning = 22;
+   */
+  learning?: Learning;
 };
 
 /**
@@ -300,6 +307,167 @@ export type GroupRecord = Message<"plimsoll.decision.v1.GroupRecord"> & {
  */
 export const GroupRecordSchema: GenMessage<GroupRecord> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_ledger, 1);
+
+/**
+ * Learning is what is kept to correct a group's description, and to take a correction back.
+ *
+ * @generated from message plimsoll.decision.v1.Learning
+ */
+export type Learning = Message<"plimsoll.decision.v1.Learning"> & {
+  /**
+   * The description that `learned` corrects. Facts in which the provider's differs have changed.
+   *
+   * @generated from field: plimsoll.decision.v1.NodeTemplate described = 1;
+   */
+  described?: NodeTemplate;
+
+  /**
+   * The facts that changed, as KIND/NAME, while there are nodes from before `description_changed`.
+   *
+   * @generated from field: repeated string changed_facts = 2;
+   */
+  changedFacts: string[];
+
+  /**
+   * What too few nodes have shown for it to be learned, in order of fact.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Sighting sightings = 3;
+   */
+  sightings: Sighting[];
+
+  /**
+   * The zones of a group that spans several, in order of name.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.ZoneRecord zones = 4;
+   */
+  zones: ZoneRecord[];
+
+  /**
+   * How many nodes have shown the machine's size, counted up to two.
+   *
+   * @generated from field: int32 witnesses = 5;
+   */
+  witnesses: number;
+
+  /**
+   * When the newest of them was created.
+   *
+   * @generated from field: int64 newest_witness_unix = 6;
+   */
+  newestWitnessUnix: bigint;
+
+  /**
+   * Since when the group has had no healthy node.
+   *
+   * @generated from field: google.protobuf.Timestamp unseen_since = 7;
+   */
+  unseenSince?: Timestamp;
+
+  /**
+   * A correction has lapsed before, so the next is kept for longer.
+   *
+   * @generated from field: bool lapsed = 8;
+   */
+  lapsed: boolean;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Learning.
+ * Use `create(LearningSchema)` to create a new message.
+ */
+export const LearningSchema: GenMessage<Learning> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 2);
+
+/**
+ * Sighting counts the nodes in a row that have shown one fact otherwise than the template has it.
+ *
+ * @generated from message plimsoll.decision.v1.Sighting
+ */
+export type Sighting = Message<"plimsoll.decision.v1.Sighting"> & {
+  /**
+   * The fact, as KIND/NAME.
+   *
+   * @generated from field: string fact = 1;
+   */
+  fact: string;
+
+  /**
+   * What they showed. Empty for an amount.
+   *
+   * @generated from field: string value = 2;
+   */
+  value: string;
+
+  /**
+   * They lacked it.
+   *
+   * @generated from field: bool absent = 3;
+   */
+  absent: boolean;
+
+  /**
+   * How many they were.
+   *
+   * @generated from field: int32 nodes = 4;
+   */
+  nodes: number;
+
+  /**
+   * When the newest of them was created.
+   *
+   * @generated from field: int64 newest_unix = 5;
+   */
+  newestUnix: bigint;
+
+  /**
+   * Nodes have differed in it, so one node's word is not taken.
+   *
+   * @generated from field: bool disputed = 6;
+   */
+  disputed: boolean;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Sighting.
+ * Use `create(SightingSchema)` to create a new message.
+ */
+export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 3);
+
+/**
+ * ZoneRecord is a zone in which a group has had a node.
+ *
+ * @generated from message plimsoll.decision.v1.ZoneRecord
+ */
+export type ZoneRecord = Message<"plimsoll.decision.v1.ZoneRecord"> & {
+  /**
+   * The zone.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The labels that go with it.
+   *
+   * @generated from field: map<string, string> labels = 2;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * Since when the group has had no node there.
+   *
+   * @generated from field: google.protobuf.Timestamp empty_since = 3;
+   */
+  emptySince?: Timestamp;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.ZoneRecord.
+ * Use `create(ZoneRecordSchema)` to create a new message.
+ */
+export const ZoneRecordSchema: GenMessage<ZoneRecord> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 4);
 
 /**
  * Call is a provider call. The server sends it, again if need be, until it has a definite
@@ -371,7 +539,7 @@ export type Call = Message<"plimsoll.decision.v1.Call"> & {
  * Use `create(CallSchema)` to create a new message.
  */
 export const CallSchema: GenMessage<Call> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 2);
+  messageDesc(file_plimsoll_decision_v1_ledger, 5);
 
 /**
  * CallInstance is an instance to delete.
@@ -399,7 +567,7 @@ export type CallInstance = Message<"plimsoll.decision.v1.CallInstance"> & {
  * Use `create(CallInstanceSchema)` to create a new message.
  */
 export const CallInstanceSchema: GenMessage<CallInstance> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 3);
+  messageDesc(file_plimsoll_decision_v1_ledger, 6);
 
 /**
  * Arrival is an instance that has no node.
@@ -448,7 +616,7 @@ export type Arrival = Message<"plimsoll.decision.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 4);
+  messageDesc(file_plimsoll_decision_v1_ledger, 7);
 
 /**
  * Slots are places in a target that no instance fills.
@@ -497,7 +665,7 @@ export type Slots = Message<"plimsoll.decision.v1.Slots"> & {
  * Use `create(SlotsSchema)` to create a new message.
  */
 export const SlotsSchema: GenMessage<Slots> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 5);
+  messageDesc(file_plimsoll_decision_v1_ledger, 8);
 
 /**
  * Backoff bars a group from growing.
@@ -546,7 +714,7 @@ export type Backoff = Message<"plimsoll.decision.v1.Backoff"> & {
  * Use `create(BackoffSchema)` to create a new message.
  */
 export const BackoffSchema: GenMessage<Backoff> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 6);
+  messageDesc(file_plimsoll_decision_v1_ledger, 9);
 
 /**
  * NodeTemplate is the part of a node that its siblings share.
@@ -602,7 +770,7 @@ export type NodeTemplate = Message<"plimsoll.decision.v1.NodeTemplate"> & {
  * Use `create(NodeTemplateSchema)` to create a new message.
  */
 export const NodeTemplateSchema: GenMessage<NodeTemplate> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 7);
+  messageDesc(file_plimsoll_decision_v1_ledger, 10);
 
 /**
  * Unneeded is a node that could go. The agent gives it the soft taint.
@@ -651,7 +819,7 @@ export type Unneeded = Message<"plimsoll.decision.v1.Unneeded"> & {
  * Use `create(UnneededSchema)` to create a new message.
  */
 export const UnneededSchema: GenMessage<Unneeded> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 8);
+  messageDesc(file_plimsoll_decision_v1_ledger, 11);
 
 /**
  * CancelledDrain is a drain that was undone because its node was needed again.
@@ -686,7 +854,7 @@ export type CancelledDrain = Message<"plimsoll.decision.v1.CancelledDrain"> & {
  * Use `create(CancelledDrainSchema)` to create a new message.
  */
 export const CancelledDrainSchema: GenMessage<CancelledDrain> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 9);
+  messageDesc(file_plimsoll_decision_v1_ledger, 12);
 
 /**
  * Removal is a node on its way out. The agent keeps the hard taint on it for as long as the
@@ -813,7 +981,7 @@ export type Removal = Message<"plimsoll.decision.v1.Removal"> & {
  * Use `create(RemovalSchema)` to create a new message.
  */
 export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 10);
+  messageDesc(file_plimsoll_decision_v1_ledger, 13);
 
 /**
  * DrainRules are the settings of the same names that the agent drains by.
@@ -890,7 +1058,7 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
  * Use `create(DrainRulesSchema)` to create a new message.
  */
 export const DrainRulesSchema: GenMessage<DrainRules> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 11);
+  messageDesc(file_plimsoll_decision_v1_ledger, 14);
 
 /**
  * Stall is a disruption budget that held a drain up until its time ran out. For a while no drain
@@ -933,7 +1101,7 @@ export type Stall = Message<"plimsoll.decision.v1.Stall"> & {
  * Use `create(StallSchema)` to create a new message.
  */
 export const StallSchema: GenMessage<Stall> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 12);
+  messageDesc(file_plimsoll_decision_v1_ledger, 15);
 
 /**
  * TaintChange adds or removes the taint atlassian.com/escalator.
@@ -982,7 +1150,7 @@ export type TaintChange = Message<"plimsoll.decision.v1.TaintChange"> & {
  * Use `create(TaintChangeSchema)` to create a new message.
  */
 export const TaintChangeSchema: GenMessage<TaintChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 13);
+  messageDesc(file_plimsoll_decision_v1_ledger, 16);
 
 /**
  * Purchase ties a kind of pending pod to the groups that grew for it.
@@ -1053,7 +1221,7 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
  * Use `create(PurchaseSchema)` to create a new message.
  */
 export const PurchaseSchema: GenMessage<Purchase> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 14);
+  messageDesc(file_plimsoll_decision_v1_ledger, 17);
 
 /**
  * Replacement is one cheaper node bought to take the pods of dearer ones.
@@ -1109,7 +1277,7 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
  * Use `create(ReplacementSchema)` to create a new message.
  */
 export const ReplacementSchema: GenMessage<Replacement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 15);
+  messageDesc(file_plimsoll_decision_v1_ledger, 18);
 
 /**
  * CallKind names a provider RPC.
