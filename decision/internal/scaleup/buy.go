@@ -40,6 +40,12 @@ func (p *Packer) Buy(orders ...*demand.Request) {
 
 // serve buys for the equivalence groups, which have had what room there was.
 func (p *Packer) serve(podGroups []*equivalenceGroup) {
+	p.serveOverdue(podGroups)
+	p.serveAlike(podGroups)
+}
+
+// serveAlike is serve with no regard to how long the pods have waited.
+func (p *Packer) serveAlike(podGroups []*equivalenceGroup) {
 	if len(p.cohorts) > 0 {
 		p.buyForCohorts(podGroups)
 		p.placeOnRoom(podGroups)
