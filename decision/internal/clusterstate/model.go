@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // maxUpcoming bounds the nodes simulated for one group, whatever target its provider claims.
@@ -85,6 +86,10 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 
 func (s *State) view(host *index.Host) fit.View {
 	node := s.Nodes[host.Rank]
+	if node.RemovalPhase() == pb.RemovalPhase_REMOVAL_PHASE_GONE {
+		// The scheduler will not see it again, so it is in no topology domain.
+		return fit.View{Allocatable: host.Node.GetAllocatable(), Labels: map[string]string{}}
+	}
 	if node.State != Starting || node.Group == nil || node.Group.Template == nil {
 		return fit.View{Taints: node.Taints, Allocatable: host.Node.GetAllocatable()}
 	}
