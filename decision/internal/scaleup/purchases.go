@@ -36,7 +36,8 @@ const (
 //     pending any more, or after ineffectiveFor.
 //   - While the record's nodes are outstanding, only pods beyond its Provided buy more. So a first
 //     fit that is looser than the packing which chose those nodes buys nothing twice.
-//   - A record with a FutileNode is never replaced, and the pods that it was bought for buy nothing.
+//   - A record with a FutileNode is never replaced, and the pods that it was bought for buy nothing,
+//     until a pod of their spec starts on one of its nodes.
 //   - Only nodes that are asked for now count as provided, or those of a later wave of the same purchase.
 type purchases struct {
 	records map[uint64]*pb.Purchase
@@ -55,7 +56,9 @@ type freshNodes struct {
 	firstReady, lastReady int64
 	// lastUsed is when one last came up or started a pod.
 	lastUsed int64
-	// empty is the one that has stood empty for longest.
+	// lastStarted is when one last started a pod, by the hash of its spec.
+	lastStarted map[uint64]int64
+	// empty is the oldest that is empty.
 	empty *clusterstate.Node
 }
 
@@ -82,16 +85,12 @@ func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
 		if pod == nil || !boughtFor(record, pod) || p.state.Reached(ends) {
 			continue
 		}
+		// A virtual pod never binds, so an empty node is just what it asked for.
+		if !pod.Virtual && !p.watchEmptyNode(record, pod) {
+			continue
+		}
 		p.state.WakeAt(ends)
 		p.purchases.records[record.GetPods()] = record
-		// A virtual pod never binds, so an empty node is just what it asked for.
-		if idle := p.idleNode(record, pod); idle != nil && record.GetFutileNode() == "" && !pod.Virtual && !p.arriving(record) {
-			deadline := readySince(idle).Add(ineffectiveAfter)
-			p.state.WakeAt(deadline)
-			if p.state.Reached(deadline) {
-				record.FutileNode = idle.Name
-			}
-		}
 		anyIneffective = anyIneffective || record.GetFutileNode() != ""
 	}
 	if !anyIneffective {
@@ -105,6 +104,48 @@ func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
 		p.ineffective = append(p.ineffective, pod)
 		return true
 	})
+}
+
+// watchEmptyNode times how long one of a purchase's nodes stays empty beside a pod that it was bought
+// for. A node between two jobs is empty too, so the time starts again whenever such a pod starts on
+// any of them. It reports whether the purchase still stands.
+func (p *Packer) watchEmptyNode(record *pb.Purchase, pod *index.Pod) (stands bool) {
+	var lastStarted int64
+	for _, g := range p.groupsOf(record) {
+		lastStarted = max(lastStarted, p.freshIn(g, record).lastStarted[record.GetPods()])
+	}
+	if lastStarted > record.GetEmptySince().GetSeconds() {
+		record.FutileNode, record.EmptyNode, record.EmptySince = "", "", nil
+	}
+	if record.GetFutileNode() != "" {
+		return true
+	}
+	idle := p.idleNode(record, pod)
+	if idle == nil {
+		record.EmptyNode, record.EmptySince = "", nil
+		return true
+	}
+	if watched := p.state.Node(record.GetEmptyNode()); watched != nil && standsEmpty(watched) {
+		idle = watched
+	} else {
+		record.EmptyNode, record.EmptySince = idle.Name, timestamppb.New(p.state.Now)
+	}
+	deadline := record.GetEmptySince().AsTime().Add(ineffectiveAfter)
+	p.state.WakeAt(deadline)
+	if !p.state.Reached(deadline) || p.arriving(record) {
+		return true
+	}
+	// One odd node among others that took such pods says nothing against buying another.
+	if lastStarted > 0 && p.Model.Check(p.Model.Needs(pod), p.Model.Nodes[idle.Rank]) != fit.Fits {
+		return false
+	}
+	record.FutileNode = idle.Name
+	return true
+}
+
+func standsEmpty(node *clusterstate.Node) bool {
+	return node.State == clusterstate.Ready && !node.Node.GetUnschedulable() &&
+		!slices.ContainsFunc(node.Pods, func(pod *index.Pod) bool { return !pod.Replicas.ComesWithNode() })
 }
 
 func boughtFor(record *pb.Purchase, pod *index.Pod) bool {
@@ -135,19 +176,22 @@ func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes 
 	if known {
 		return fresh
 	}
+	fresh.lastStarted = map[uint64]int64{}
 	for _, node := range g.Nodes {
 		if node.State != clusterstate.Ready || node.Node.GetCreatedUnix() < key.since {
 			continue
 		}
-		since, busy := readySince(node).Unix(), false
+		since := readySince(node).Unix()
 		fresh.firstReady = min(cmp.Or(fresh.firstReady, since), since)
 		fresh.lastReady, fresh.lastUsed = max(fresh.lastReady, since), max(fresh.lastUsed, since)
 		for _, pod := range node.Pods {
 			if !pod.Replicas.ComesWithNode() {
-				fresh.lastUsed, busy = max(fresh.lastUsed, pod.Started), true
+				// A pod that the kubelet has yet to take up has only just been bound.
+				spec, started := pod.Replicas.Scheduling.Hash, cmp.Or(pod.Started, p.state.Now.Unix())
+				fresh.lastUsed, fresh.lastStarted[spec] = max(fresh.lastUsed, pod.Started), max(fresh.lastStarted[spec], started)
 			}
 		}
-		if !busy && !node.Node.GetUnschedulable() && (fresh.empty == nil || since < readySince(fresh.empty).Unix()) {
+		if standsEmpty(node) && (fresh.empty == nil || since < readySince(fresh.empty).Unix()) {
 			fresh.empty = node
 		}
 	}
