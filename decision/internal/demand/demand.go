@@ -23,7 +23,7 @@ type Request struct {
 	Atomic bool
 	// Queued requests take their queue's headroom while they are admitted.
 	Queued bool
-	// AtOnce forbids buying in waves.
+	// AtOnce keeps the nodes that are bought for its pods out of waves.
 	AtOnce bool
 
 	// Nodes of the Group are bought whether or not pods need them, and pods are offered their room.

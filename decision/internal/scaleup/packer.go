@@ -81,7 +81,7 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 	model := s.Model(slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool { return !pod.Virtual })...)
 	p := &Packer{
 		Model: model, Totals: limits.Of(s), Sets: balance.Of(s, model), state: s, priorities: priorities, requests: requests,
-		mayStage: s.Live && s.Settings.ScaleUpWaves > 1 && !slices.ContainsFunc(requests, func(r *demand.Request) bool { return r.AtOnce }),
+		mayStage: s.Live && s.Settings.ScaleUpWaves > 1,
 	}
 	p.prepare(p.recallPurchases(pods))
 	if len(p.podGroups) > 0 {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
 )
 
@@ -30,8 +31,8 @@ func (p *Packer) staged() (staged bool, earlier int) {
 	if !p.mayStage {
 		return false, 0
 	}
-	optionOf := make([]*option, len(p.Model.Nodes))
-	for _, node := range p.bought {
+	nodes, optionOf := p.deferrable(), make([]*option, len(p.Model.Nodes))
+	for _, node := range nodes {
 		optionOf[node.ID] = node.option
 	}
 	var last *equivalenceGroup
@@ -45,7 +46,27 @@ func (p *Packer) staged() (staged bool, earlier int) {
 		bulky = bulky || binpack.Share(eg.needs.Request, o.template.Free) >= bulkyShare
 		earlier, last = max(earlier, int(p.purchases.records[placed.pod.Replicas.Scheduling.Hash].GetWaves())), eg
 	}
-	return unlike && bulky && (earlier > 0 || len(p.bought) >= minWaveNodes), earlier
+	return unlike && bulky && (earlier > 0 || len(nodes) >= minWaveNodes), earlier
+}
+
+// deferrable returns the new nodes less those with a pod that must have its node at once.
+func (p *Packer) deferrable() []*newNode {
+	atOnce := map[*index.Pod]bool{}
+	for _, r := range p.requests {
+		if r.AtOnce {
+			for _, pod := range r.Pods {
+				atOnce[pod] = true
+			}
+		}
+	}
+	if len(atOnce) == 0 {
+		return p.bought
+	}
+	urgent := make([]bool, len(p.Model.Nodes))
+	for _, placed := range p.placed {
+		urgent[placed.node.ID] = urgent[placed.node.ID] || atOnce[placed.pod]
+	}
+	return slices.DeleteFunc(slices.Clone(p.bought), func(node *newNode) bool { return urgent[node.ID] })
 }
 
 func (p *Packer) premium() float64 {
@@ -62,12 +83,18 @@ func (p *Packer) wave() (now []*newNode, number int) {
 		return p.bought, 0
 	}
 	number = p.earlierWaves + 1
-	if len(p.bought) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
+	nodes := p.deferrable()
+	if len(nodes) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
 		return p.bought, number
 	}
-	taken := map[*stock]int{}
-	return slices.DeleteFunc(slices.Clone(p.bought), func(node *newNode) bool {
-		taken[node.option.stock]++
-		return !node.ordered && taken[node.option.stock] > int(math.Ceil(waveShare*float64(node.option.bought)))
-	}), number
+	all, taken, deferred := map[*stock]int{}, map[*stock]int{}, make([]bool, len(p.Model.Nodes))
+	for _, node := range nodes {
+		all[node.option.stock]++
+	}
+	for _, node := range nodes {
+		of := node.option.stock
+		taken[of]++
+		deferred[node.ID] = !node.ordered && taken[of] > int(math.Ceil(waveShare*float64(all[of])))
+	}
+	return slices.DeleteFunc(slices.Clone(p.bought), func(node *newNode) bool { return deferred[node.ID] }), number
 }
