@@ -99,13 +99,14 @@ func (r *round) recordPacking() {
 
 func (r *round) removeWhatCanGo() {
 	r.planner = disruption.New(r.state, r.packer)
+	r.replacer.Review(r.planner)
 	outcome := r.planner.Admit(disruption.Propose(r.state, r.methods(afterPacking)...))
 	r.remove(outcome)
 	r.recorder.SetUnneeded(outcome.Unneeded)
 }
 
 func (r *round) replaceDearNodes() {
-	r.replacer.Plan(r.planner, r.packer, len(r.plan.GetScaleUps()) > 0)
+	r.replacer.Plan(r.planner, r.packer, r.plan.GetScaleUps())
 	r.recorder.SetReplacement(r.replacer.Record)
 	if requests := demand.Gather(r.state, r.sources(afterPacking)...); len(requests) > 0 {
 		packer := r.packer.Fork(requests...)

@@ -20,15 +20,22 @@ const (
 )
 
 // expiry is when a call can no longer land.
-func expiry(call *pb.Call) time.Time { return timeOf(call.GetNotAfter()).Add(clockSkew) }
+func (s *State) expiry(record *pb.GroupRecord, call *pb.Call) time.Time {
+	if s.farAhead(call) {
+		return timeOf(record.GetCallsExpire()).Add(clockSkew)
+	}
+	return timeOf(call.GetNotAfter()).Add(clockSkew)
+}
 
-func (s *State) expired(call *pb.Call) bool { return s.Reached(expiry(call)) }
+func (s *State) expired(record *pb.GroupRecord, call *pb.Call) bool {
+	return s.Reached(s.expiry(record, call))
+}
 
 // reconcileCall closes the group's call once a listing shows its effect or it has expired. It
 // returns the slots that the call added to the target, or nil.
 func (s *State) reconcileCall(g *Group) (grown *pb.Slots) {
 	record, call := g.record, g.record.GetCall()
-	record.RecentGrowths = slices.DeleteFunc(record.RecentGrowths, s.expired)
+	record.RecentGrowths = slices.DeleteFunc(record.RecentGrowths, func(growth *pb.Call) bool { return s.expired(record, growth) })
 	if call == nil {
 		return nil
 	}
@@ -57,7 +64,7 @@ func (s *State) reconcileCall(g *Group) (grown *pb.Slots) {
 			record.LastFailure = s.stamp()
 		}
 	}
-	if s.expired(call) {
+	if s.expired(record, call) {
 		record.Call = nil
 		if call.GetRefused() {
 			g.refusedDeletions = call.GetInstances()

@@ -85,7 +85,7 @@ func (s *State) addGroups(listed *pb.Groups) {
 		add(from)
 	}
 	for _, record := range s.ledger.GetGroups() {
-		inFlight := record.GetCall() != nil && !s.expired(record.GetCall())
+		inFlight := record.GetCall() != nil && !s.expired(record, record.GetCall())
 		if name := record.GetName(); name != "" && !seen[name] && (listed.GetIncomplete() || inFlight) {
 			add(&pb.Group{Listing: &providerv1.Group{Name: name}, Unavailable: "no provider lists it"})
 		}
@@ -151,7 +151,7 @@ func (g *Group) Arriving() bool { return g.Upcoming > 0 || g.Count(Starting) > 0
 // Learned reports whether Template comes from a live node.
 func (g *Group) Learned() bool { return g.record.GetLearned() != nil }
 
-// LastAdd is when the group last grew. Like the three below, it is the zero time for never.
+// LastAdd is when the group last grew. Like those below, it is the zero time for never.
 func (g *Group) LastAdd() time.Time { return timeOf(g.record.GetLastAdd()) }
 
 // LastDelete is when it last lost a node.
@@ -159,6 +159,9 @@ func (g *Group) LastDelete() time.Time { return timeOf(g.record.GetLastDelete())
 
 // LastFailure is when it last failed to lose one.
 func (g *Group) LastFailure() time.Time { return timeOf(g.record.GetLastFailure()) }
+
+// LastVanishedFailure is when the Node object of a machine that it had lost last could not be deleted.
+func (g *Group) LastVanishedFailure() time.Time { return timeOf(g.record.GetLastVanishedFailure()) }
 
 // LastTaint is when the utilisation policy last tainted or untainted one of its healthy nodes.
 func (g *Group) LastTaint() time.Time { return timeOf(g.record.GetLastTaint()) }

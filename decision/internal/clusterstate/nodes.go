@@ -39,6 +39,8 @@ type Node struct {
 	Accelerators Accelerators
 	// Unneeded is its clock in the last ledger, or nil.
 	Unneeded *Unneeded
+	// DrainCancelled is when its drain was cancelled, if that was lately.
+	DrainCancelled time.Time
 
 	removal *pb.Removal
 }
@@ -78,11 +80,6 @@ func (s *State) addNodes() {
 		}
 		if node.Group != nil {
 			node.Group.Nodes = append(node.Group.Nodes, node)
-		}
-	}
-	for _, clock := range s.ledger.GetUnneeded() {
-		if node := s.Node(clock.GetNode()); node != nil {
-			node.Unneeded = &Unneeded{Node: node, Since: timeOf(clock.GetSince()), Unready: clock.GetUnready()}
 		}
 	}
 }

@@ -3,7 +3,6 @@ package clusterstate
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -57,24 +56,24 @@ func (r *Recorder) Remove(removals []Removal) {
 	}
 }
 
-// CancelDrain undoes the removal of a node that is still draining.
+// CancelDrain undoes the removal of a node that is still draining. That is no failure, so it holds
+// back the next removal of this node alone.
 func (r *Recorder) CancelDrain(node *Node) {
 	s := r.s
 	s.ledger.Removals = slices.DeleteFunc(s.ledger.Removals, func(other *pb.Removal) bool { return other == node.removal })
-	s.failRemoval(node.removal, node.Group, "it is needed again")
-	node.removal = nil
+	s.ledger.CancelledDrains = append(s.ledger.CancelledDrains, &pb.CancelledDrain{
+		Node: node.Name, NodeUid: node.Node.GetUid(), Time: s.stamp(),
+	})
+	s.announce(&pb.Event{
+		Kind: pb.EventKind_EVENT_KIND_SCALE_DOWN_CANCELLED, Group: node.Group.Name, Node: node.Name, Count: 1,
+		Reason: node.removal.GetReason(), Message: "node " + node.Name + " stays: it is needed again",
+	})
+	node.removal, node.DrainCancelled = nil, s.Now
+	s.WakeAt(s.Now.Add(s.Settings.ScaleDownDelayAfterFailure))
 	if live(node.Instance) {
 		node.Group.leaving--
 	}
 	s.assess(node)
-}
-
-// Unneeded is the clock of a node that could go.
-type Unneeded struct {
-	Node  *Node
-	Since time.Time
-	// Unready is set for the clock of an unready node, which runs for another length of time.
-	Unready bool
 }
 
 // SetUnneeded replaces the unneeded clocks.
@@ -82,7 +81,8 @@ func (r *Recorder) SetUnneeded(clocks []Unneeded) {
 	var entries []*pb.Unneeded
 	for _, clock := range clocks {
 		entries = append(entries, &pb.Unneeded{
-			Node: clock.Node.Name, Since: timestamppb.New(clock.Since), Unready: clock.Unready, DryRun: clock.Node.Group.DryRun,
+			Node: clock.Node.Name, NodeUid: clock.Node.Node.GetUid(),
+			Since: timestamppb.New(clock.Since), Unready: clock.Unready, DryRun: clock.Node.Group.DryRun,
 		})
 	}
 	slices.SortFunc(entries, func(a, b *pb.Unneeded) int { return cmp.Compare(a.GetNode(), b.GetNode()) })
@@ -136,6 +136,7 @@ func (r *Recorder) Close() (*pb.Ledger, Notes) {
 		}
 		s.wakeForRecord(g)
 	}
+	s.observe()
 	s.ledger.DrainRules = nil
 	if len(s.ledger.GetRemovals()) > 0 {
 		s.ledger.DrainRules = s.DrainRules()

@@ -21,6 +21,20 @@ func (n *Node) RemovalReason() reasons.Removal { return reasons.Removal(n.remova
 // RemovalPhase says how far that has come. It is unspecified exactly when there is no removal.
 func (n *Node) RemovalPhase() pb.RemovalPhase { return n.removal.GetPhase() }
 
+// IfKept returns the state as it would be with the nodes' drains cancelled, to build models from.
+// It shares its groups with this one.
+func (s *State) IfKept(nodes []*Node) *State {
+	kept := *s
+	kept.Nodes, kept.notes = slices.Clone(s.Nodes), Notes{}
+	for _, node := range nodes {
+		copied := *node
+		copied.removal = nil
+		kept.assess(&copied)
+		kept.Nodes[node.Rank] = &copied
+	}
+	return &kept
+}
+
 // reconcileRemovals moves each removal on by what the agent and the providers have done.
 func (s *State) reconcileRemovals() {
 	s.ledger.Removals = slices.DeleteFunc(s.ledger.Removals, func(removal *pb.Removal) bool {
@@ -96,7 +110,12 @@ func (s *State) lateObjection(removal *pb.Removal, g *Group, node *Node) string 
 }
 
 func (s *State) failRemoval(removal *pb.Removal, g *Group, why string) (goesOn bool) {
-	g.record.LastFailure = s.stamp()
+	if reasons.Removal(removal.GetReason()).Traits().MachineGone {
+		// It disturbed no pod, so it is no reason to pause scale-down.
+		g.record.LastVanishedFailure = s.stamp()
+	} else {
+		g.record.LastFailure = s.stamp()
+	}
 	s.announce(&pb.Event{
 		Kind: pb.EventKind_EVENT_KIND_SCALE_DOWN_FAILED, Group: g.Name, Node: removal.GetNode(), Count: 1, Reason: removal.GetReason(),
 		Message: fmt.Sprintf("node %s stays: %s", removal.GetNode(), cmp.Or(why, "its drain failed")),

@@ -60,8 +60,10 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s := &State{Input: in, ledger: new(pb.Ledger)}
 	proto.Merge(s.ledger, last)
 	s.ledger.Format = ledger.Format
+	s.distrustFuture()
 	s.addGroups(listed)
 	s.addNodes()
+	s.recallClocks()
 	for _, g := range s.Groups {
 		if g.Unavailable == "" {
 			s.forgetOldBackoff(g)

@@ -42,7 +42,7 @@ func timeOf(stamp *timestamppb.Timestamp) time.Time {
 func (s *State) wakeForRecord(g *Group) {
 	config, record := s.Settings, g.record
 	s.WakeAt(
-		expiry(record.GetCall()),
+		s.expiry(record, record.GetCall()),
 		timeOf(record.GetBackoff().GetUntil()),
 		timeOf(record.GetBackoff().GetFailed()).Add(config.NodeGroupBackoffResetTimeout),
 		g.LastAdd().Add(config.ScaleDownDelayAfterAdd),
@@ -50,7 +50,7 @@ func (s *State) wakeForRecord(g *Group) {
 		g.LastFailure().Add(config.ScaleDownDelayAfterFailure),
 	)
 	for _, growth := range record.GetRecentGrowths() {
-		s.WakeAt(expiry(growth))
+		s.WakeAt(s.expiry(record, growth))
 	}
 	for _, slots := range record.GetSlots() {
 		s.WakeAt(timeOf(slots.GetSince()).Add(g.ProvisionTime))

@@ -30,7 +30,9 @@ type Planner struct {
 	plimsollNodes int
 	// removals and drains are in flight, with those admitted so far.
 	removals, drains int
-	outcome          Outcome
+	// going are the nodes that have been admitted.
+	going   []*candidate
+	outcome Outcome
 }
 
 // judgement is what has become of a node's proposal.
@@ -41,6 +43,8 @@ type judgement struct {
 	clock *clusterstate.Unneeded
 	// removed is set once it goes, and noRoom if the search for room kept it.
 	removed, noRoom bool
+	// rehearsed is set if it is proposed to go in a dry run.
+	rehearsed bool
 }
 
 // Outcome is what the admitted proposals add to the plan and to the ledger.
@@ -62,6 +66,7 @@ type candidate struct {
 	// homes are where the moving pods go.
 	homes       []*fit.Node
 	utilization float64
+	usability   usability
 }
 
 // New goes on from where a packing left the cluster.
@@ -82,9 +87,28 @@ func New(s *clusterstate.State, packed *scaleup.Packer) *Planner {
 
 // Admit decides which of the proposed nodes go now. Every removal passes through it.
 func (p *Planner) Admit(proposals []Proposal) Outcome {
+	var earnest, dry []Proposal
 	for _, proposal := range proposals {
-		p.judged[proposal.Node.Rank].proposed = proposal.Reason
+		j := &p.judged[proposal.Node.Rank]
+		j.proposed = proposal.Reason
+		if p.inDryRun(proposal.Node) {
+			dry, j.rehearsed = append(dry, proposal), !proposal.Keep.Given()
+		} else {
+			earnest = append(earnest, proposal)
+		}
 	}
+	p.holdProtectedRoom()
+	p.admit(earnest)
+	p.rehearse(dry)
+	for rank, node := range p.state.Nodes {
+		if j := &p.judged[rank]; j.clock != nil && (!j.removed || node.Group.DryRun) {
+			p.outcome.Unneeded = append(p.outcome.Unneeded, *j.clock)
+		}
+	}
+	return p.outcome
+}
+
+func (p *Planner) admit(proposals []Proposal) {
 	var needRoom []Proposal
 	for _, proposal := range proposals {
 		switch traits := proposal.Reason.Traits(); {
@@ -99,12 +123,6 @@ func (p *Planner) Admit(proposals []Proposal) Outcome {
 		}
 	}
 	p.admitWithRoom(needRoom)
-	for rank, node := range p.state.Nodes {
-		if j := &p.judged[rank]; j.clock != nil && (!j.removed || node.Group.DryRun) {
-			p.outcome.Unneeded = append(p.outcome.Unneeded, *j.clock)
-		}
-	}
-	return p.outcome
 }
 
 // hold keeps a node for its method's reason, unless there is a plainer one.
@@ -138,13 +156,16 @@ func (p *Planner) admitWithoutRoom(proposal Proposal) {
 		why = p.justFailed(c.Group)
 	}
 	if !why.Given() {
+		why = p.justCancelled(c.Node)
+	}
+	if !why.Given() {
 		why = p.noPlaceInFlight(c)
 	}
 	if why.Given() {
 		p.keep(proposal.Node, why)
 		return
 	}
-	p.countInFlight(c)
+	p.countInFlight(c, 1)
 	p.countGone(c.Node, 1)
 	p.rehome(c)
 	p.remove(c)
@@ -153,7 +174,6 @@ func (p *Planner) admitWithoutRoom(proposal Proposal) {
 // admitWithRoom finds the unneeded nodes: a set whose pods all fit on the rest at once. Those whose
 // clocks have run out then go, as far as the PDBs and the parallelism allow.
 func (p *Planner) admitWithRoom(proposals []Proposal) {
-	p.holdProtectedRoom()
 	var candidates []*candidate
 	for _, proposal := range proposals {
 		c, why := p.checkEligible(proposal)
@@ -165,19 +185,34 @@ func (p *Planner) admitWithRoom(proposals []Proposal) {
 			continue
 		}
 		c.utilization, _, _ = utilization(p.state, c.Node)
+		c.usability = usabilityOf(c.Node)
 		candidates = append(candidates, c)
 	}
 	p.prefer(candidates)
 	search := p.newSearch(candidates)
-	unneeded := search.run(candidates)
-	if due := p.due(unneeded); len(due) < len(unneeded) {
+	going := search.run(candidates)
+	if due := p.due(going); len(due) < len(going) || !p.startAll(due) {
 		// A pod may have counted on the departure of one that now stays.
-		search.takeBack(unneeded)
-		unneeded = search.run(due)
+		search.takeBack(going)
+		going = search.start(due)
 	}
-	for _, c := range unneeded {
+	for _, c := range going {
 		p.remove(c)
 	}
+}
+
+// startAll counts all the removals as in flight or, if there is no place for one, none.
+func (p *Planner) startAll(candidates []*candidate) bool {
+	for i, c := range candidates {
+		if p.noPlaceInFlight(c).Given() {
+			for _, counted := range candidates[:i] {
+				p.countInFlight(counted, -1)
+			}
+			return false
+		}
+		p.countInFlight(c, 1)
+	}
+	return true
 }
 
 // inLine reports whether a node only waits for its turn. PDBs dip during a drain, and that must not
@@ -199,9 +234,10 @@ func (p *Planner) noPlaceInFlight(c *candidate) reasons.Why {
 	return p.pdbs.refusal(c.evicted)
 }
 
-func (p *Planner) countInFlight(c *candidate) {
-	p.pdbs.spend(c.evicted, 1)
-	p.removals, p.drains = p.removals+1, p.drains+min(len(c.evicted), 1)
+// countInFlight counts a removal against the parallelism and the PDBs or, with -1, takes that back.
+func (p *Planner) countInFlight(c *candidate, sign int) {
+	p.pdbs.spend(c.evicted, int32(sign))
+	p.removals, p.drains = p.removals+sign, p.drains+sign*min(len(c.evicted), 1)
 }
 
 func (p *Planner) keep(node *clusterstate.Node, why reasons.Why) { p.judged[node.Rank].kept = why }
@@ -212,7 +248,7 @@ func (p *Planner) remove(c *candidate) {
 	if empty && reason == reasons.Underutilized {
 		reason = reasons.Empty
 	}
-	p.judged[c.Rank].removed = true
+	p.judged[c.Rank].removed, p.going = true, append(p.going, c)
 	p.outcome.Moves = append(p.outcome.Moves, c.moves()...)
 	p.outcome.ScaleDowns = append(p.outcome.ScaleDowns, &pb.ScaleDown{
 		Node: c.Name, Group: g.Name, Reason: string(reason), Evictions: int32(len(c.evicted)), PricePerHour: g.Price(1), DryRun: g.DryRun,

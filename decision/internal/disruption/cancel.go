@@ -1,7 +1,7 @@
 package disruption
 
 import (
-	"sync"
+	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
@@ -11,39 +11,74 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// NeededAgain returns the draining nodes that a pod with no other place is on or could use, and
-// whose drains may be cancelled.
-func NeededAgain(s *clusterstate.State, packed *scaleup.Packer) (nodes []*clusterstate.Node) {
-	// An atomic request may yet be withdrawn, and a drain that is cancelled stays so.
-	model, unplaced := packed.Model, sync.OnceValue(packed.UnplacedAlone)
-	served := map[*index.Pod]bool{}
+// NeededAgain returns the draining nodes whose drains may be cancelled, and would then give a place
+// to a pod that has no other.
+func NeededAgain(s *clusterstate.State, packed *scaleup.Packer) []*clusterstate.Node {
+	var draining []*clusterstate.Node
 	for _, node := range s.Nodes {
-		if !undoable(node) {
-			continue
-		}
-		room, before := model.Vector(node.Node.GetAllocatable()), len(served)
-		for _, pod := range node.Pods {
-			if pod.Deleted == 0 {
-				room.Add(model.Needs(pod).Request, -1)
-			}
-		}
-		template := model.Templates[node.Group.ID]
-		open := template != nil && !node.Node.GetUnschedulable()
-		for _, pod := range unplaced() {
-			switch needs := model.Needs(pod); {
-			case served[pod]:
-			case pod.Host == node.Host:
-				served[pod] = true
-			case open && room.Holds(needs.Request) && model.CheckNew(needs, template) == fit.Fits:
-				served[pod] = true
-				room.Add(needs.Request, -1)
-			}
-		}
-		if len(served) > before {
-			nodes = append(nodes, node)
+		if undoable(node) {
+			draining = append(draining, node)
 		}
 	}
+	if len(draining) == 0 {
+		return nil
+	}
+	// An atomic request may yet be withdrawn, and a drain that is cancelled stays so.
+	unplaced := packed.UnplacedAlone()
+	if len(unplaced) == 0 {
+		return nil
+	}
+	nodes := usableBy(unplaced, draining, s.IfKept(draining))
+	if len(nodes) == 0 {
+		return nil
+	}
+	// Pods that have another place may take the room first.
+	left := map[*index.Pod]bool{}
+	for _, pod := range packed.IfKept(nodes).Unplaced() {
+		left[pod] = true
+	}
+	if !slices.ContainsFunc(unplaced, func(pod *index.Pod) bool { return !left[pod] }) {
+		return nil
+	}
 	return nodes
+}
+
+// usableBy returns as few of the draining nodes as hold what they can of the pods. kept is the state
+// with their drains cancelled.
+func usableBy(pods []*index.Pod, draining []*clusterstate.Node, kept *clusterstate.State) (nodes []*clusterstate.Node) {
+	model := kept.Model(slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool { return !pod.Virtual })...)
+	draining = slices.DeleteFunc(slices.Clone(draining), func(node *clusterstate.Node) bool {
+		return kept.Nodes[node.Rank].State != clusterstate.Ready
+	})
+	// A node that one of its own pods needs stays anyway, so the other pods try it first.
+	needed := map[*index.Host]bool{}
+	for _, pod := range pods {
+		needed[pod.Host] = true
+	}
+	var others []*clusterstate.Node
+	for _, node := range draining {
+		if needed[node.Host] {
+			nodes = append(nodes, node)
+		} else {
+			others = append(others, node)
+		}
+	}
+	stays, room := map[*index.Host]bool{}, []*fit.Node{}
+	for _, node := range slices.Concat(nodes, others) {
+		stays[node.Host], room = needed[node.Host], append(room, model.Nodes[node.Rank])
+	}
+	finder := model.Finder(room)
+	for _, pod := range pods {
+		if stays[pod.Host] {
+			continue
+		}
+		needs := model.Needs(pod)
+		if home, _ := finder.Find(needs, 0); home != nil {
+			model.AddPod(needs, home)
+			stays[home.Host] = true
+		}
+	}
+	return slices.DeleteFunc(draining, func(node *clusterstate.Node) bool { return !stays[node.Host] })
 }
 
 // undoable leaves out a node with one of Escalator's taints, which would keep pods off it anyway.

@@ -14,11 +14,15 @@ import (
 const maxReplaceable = 200
 
 // bestReplacement returns the group of which one node saves the most, and the nodes that it replaces.
-func (p *Planner) bestReplacement(packed *scaleup.Packer) (best *clusterstate.Group, replaced []*candidate) {
-	candidates, bestSaving := p.replaceable(), 0.0
+// It looks at the groups in dry run, or at the others.
+func (p *Planner) bestReplacement(packed *scaleup.Packer, dryRun bool) (best *clusterstate.Group, replaced []*candidate) {
+	candidates, bestSaving := p.replaceable(dryRun), 0.0
+	if len(candidates) == 0 {
+		return nil, nil
+	}
 	trial := packed.Fork()
 	for _, g := range p.state.Groups {
-		if g.Policy || g.Price(1) == nil {
+		if g.Policy || g.Price(1) == nil || g.DryRun != dryRun {
 			continue
 		}
 		old, price := p.takenBy(trial, g, candidates), 0.0
@@ -34,11 +38,12 @@ func (p *Planner) bestReplacement(packed *scaleup.Packer) (best *clusterstate.Gr
 }
 
 // replaceable returns the nodes that could be drained, those that waste the most money first.
-func (p *Planner) replaceable() []*candidate {
+func (p *Planner) replaceable(dryRun bool) []*candidate {
 	var nodes []*candidate
 	for _, node := range p.state.Nodes {
 		code := p.judged[node.Rank].kept.Code
-		if (code == reasons.NotUnderutilized || code == reasons.NoPlaceToMovePods) && node.State == clusterstate.Ready && node.Group.Price(1) != nil {
+		stuck := code == reasons.NotUnderutilized || code == reasons.NoPlaceToMovePods
+		if stuck && node.State == clusterstate.Ready && node.Group.Price(1) != nil && node.Group.DryRun == dryRun {
 			share, _, _ := utilization(p.state, node)
 			nodes = append(nodes, &candidate{Node: node, utilization: share})
 		}
@@ -67,7 +72,7 @@ func (p *Planner) takenBy(trial *scaleup.Packer, g *clusterstate.Group, candidat
 	p.totals.Remove(p.totals.OfGroup(g), -1)
 	defer p.totals.Remove(p.totals.OfGroup(g), 1)
 	for _, c := range candidates {
-		if c.Group == g || c.Group.DryRun != g.DryRun || g.Accelerators.Any() && !c.Group.Accelerators.Any() || p.minimumBroken(c.Node).Given() {
+		if c.Group == g || g.Accelerators.Any() && !c.Group.Accelerators.Any() || p.minimumBroken(c.Node).Given() {
 			continue
 		}
 		if trial.Place(&demand.Request{From: c.Node, Pods: c.moving, Atomic: true}) {

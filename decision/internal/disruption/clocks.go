@@ -8,7 +8,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 )
 
-// due runs the unneeded nodes' clocks, and returns those that may go now, all together.
+// due runs the unneeded nodes' clocks, and returns those that only need a place in flight.
 func (p *Planner) due(unneeded []*candidate) (due []*candidate) {
 	type key struct {
 		group    *clusterstate.Group
@@ -25,13 +25,12 @@ func (p *Planner) due(unneeded []*candidate) (due []*candidate) {
 			why = cooldowns[k]
 		}
 		if !why.Given() {
-			why = p.noPlaceInFlight(c)
+			why = p.justCancelled(c.Node)
 		}
 		if why.Given() {
 			p.keep(c.Node, why)
 			continue
 		}
-		p.countInFlight(c)
 		due = append(due, c)
 	}
 	return due
@@ -52,7 +51,8 @@ func (p *Planner) runClock(c *candidate) reasons.Why {
 		return reasons.Why{}
 	}
 	p.state.WakeAt(clock.Since.Add(wait))
-	return reasons.Because(code, fmt.Sprintf("unneeded for %s of %s", p.state.Now.Sub(clock.Since).Round(time.Second), wait))
+	elapsed := max(p.state.Now.Sub(clock.Since), 0).Round(time.Second)
+	return reasons.Because(code, fmt.Sprintf("unneeded for %s of %s", elapsed, wait))
 }
 
 // Cooldown says which delay holds back the group's removals, if any does.
@@ -76,6 +76,14 @@ func Cooldown(s *clusterstate.State, g *clusterstate.Group, afterAdd bool) reaso
 func (p *Planner) justFailed(g *clusterstate.Group) reasons.Why {
 	if delay := p.state.Settings.ScaleDownDelayAfterFailure; p.state.Within(delay, g.LastFailure()) {
 		return coolingDown("its group failed to lose a node", g.LastFailure(), "failure", delay)
+	}
+	return reasons.Why{}
+}
+
+// justCancelled keeps a node from being drained and kept by turns.
+func (p *Planner) justCancelled(node *clusterstate.Node) reasons.Why {
+	if delay := p.state.Settings.ScaleDownDelayAfterFailure; p.state.Within(delay, node.DrainCancelled) {
+		return coolingDown("its drain was cancelled", node.DrainCancelled, "failure", delay)
 	}
 	return reasons.Why{}
 }

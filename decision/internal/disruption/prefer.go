@@ -4,16 +4,54 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// prefer puts first the nodes that it pays most, and hurts least, to remove. Those already unneeded
-// keep their place at the front, or their clocks would never run out.
+// usability says how much use a node is to new pods, least first.
+type usability uint8
+
+const (
+	broken usability = iota
+	closed
+	usable
+)
+
+func usabilityOf(node *clusterstate.Node) usability {
+	switch {
+	case node.State != clusterstate.Ready:
+		return broken
+	case node.Node.GetUnschedulable() || slices.ContainsFunc(node.Taints, func(t *providerv1.Taint) bool { return closes(t, node.Group) }):
+		return closed
+	}
+	return usable
+}
+
+// closes reports whether the taint keeps pods off a node that the group's other nodes would take.
+func closes(taint *providerv1.Taint, g *clusterstate.Group) bool {
+	effect := corev1.TaintEffect(taint.GetEffect())
+	if effect != corev1.TaintEffectNoSchedule && effect != corev1.TaintEffectNoExecute {
+		return false
+	}
+	alike := func(t *providerv1.Taint) bool {
+		return t.GetKey() == taint.GetKey() && t.GetEffect() == taint.GetEffect()
+	}
+	// What the template has from a group's only node may be that node's own.
+	shared := len(g.Nodes) > 1 && slices.ContainsFunc(g.Template.GetTaints(), alike)
+	return !shared && !slices.ContainsFunc(g.Described.GetTaints(), alike)
+}
+
+// prefer puts first the nodes that it pays most, and hurts least, to remove. Those of no use lead
+// whatever their clocks say, so that a floor keeps the usable ones. Those already unneeded keep their
+// place behind them, or their clocks would never run out.
 func (p *Planner) prefer(candidates []*candidate) {
 	slices.SortFunc(candidates, func(a, b *candidate) int {
 		return cmp.Or(
 			order.TrueFirst(a.RoomBought, b.RoomBought),
+			cmp.Compare(a.usability, b.usability),
 			order.TrueFirst(a.Unneeded != nil, b.Unneeded != nil),
 			cmp.Compare(b.Group.Listing.GetPricePerHour(), a.Group.Listing.GetPricePerHour()),
 			order.TrueFirst(a.Group.Accelerators.Any(), b.Group.Accelerators.Any()),
@@ -39,7 +77,8 @@ func (p *Planner) putSurplusLast(candidates []*candidate) {
 	}
 	likely := candidates[:0]
 	for _, c := range candidates {
-		if c.Unneeded == nil && !c.RoomBought && (p.minimumBroken(c.Node).Given() || p.pdbs.refusal(c.evicted).Given()) {
+		movable := c.Unneeded == nil && !c.RoomBought && c.usability == usable
+		if movable && (p.minimumBroken(c.Node).Given() || p.pdbs.refusal(c.evicted).Given()) {
 			surplus = append(surplus, c)
 			continue
 		}
@@ -66,7 +105,7 @@ func (p *Planner) evenOut(candidates []*candidate) {
 		waiting = waiting[slices.IndexFunc(waiting, func(c *candidate) bool { _, left := place[c]; return left }):]
 		largest := waiting[0].Group
 		for _, g := range p.sets.Siblings(largest) {
-			if len(queues[g]) > 0 && sizes[g] > sizes[largest] && !waiting[0].RoomBought {
+			if len(queues[g]) > 0 && sizes[g] > sizes[largest] && !waiting[0].RoomBought && queues[g][0].usability <= waiting[0].usability {
 				largest = g
 			}
 		}

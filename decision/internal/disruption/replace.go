@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -17,11 +18,9 @@ import (
 // A replacement is proposed, stands for the unneeded time, is bought, and is drained into once it
 // is Ready. It cannot flap: each one lowers the price, and after one that fails none is tried for
 // a long while.
-const (
-	// drainAllowance is how long the old nodes may take to go, on top of the new one's start.
-	drainAllowance = 30 * time.Minute
-	retryAfter     = 3 * time.Hour
-)
+
+// drainAllowance is how long the old nodes may take to go, on top of the new one's start.
+const drainAllowance = 30 * time.Minute
 
 // Replacer buys one cheaper node to take the pods of dearer ones. Its Requests is a source of
 // demand, for the new node, and its Propose a method, for the old ones.
@@ -40,7 +39,9 @@ func NewReplacer(s *clusterstate.State) *Replacer {
 	if record.GetStarted() == nil {
 		return r
 	}
-	record.Nodes = slices.DeleteFunc(record.Nodes, func(name string) bool { return s.Node(name) == nil })
+	record.Nodes = slices.DeleteFunc(record.Nodes, func(name string) bool {
+		return s.Node(name) == nil || s.Node(name).CreatedAfter(record.GetStarted().AsTime())
+	})
 	switch g := s.Group(record.GetGroup()); {
 	case len(record.GetNodes()) == 0 || !s.Settings.ReplaceNodes:
 		r.Record = nil
@@ -50,8 +51,64 @@ func NewReplacer(s *clusterstate.State) *Replacer {
 		r.abandon("it took too long")
 	default:
 		s.WakeAt(r.deadline(g))
+		r.findNewNode(g)
 	}
 	return r
+}
+
+// findNewNode notes which node was bought. The group may have grown for pending pods too, so it is
+// the emptiest that has come since, and one with pods only once no other is on the way.
+func (r *Replacer) findNewNode(g *clusterstate.Group) {
+	if r.state.Node(r.Record.GetNewNode()) != nil {
+		return
+	}
+	r.Record.NewNode = ""
+	fewest := math.MaxInt
+	for _, node := range g.Nodes {
+		if node.State != clusterstate.Ready || node.CreatedBefore(r.Record.GetStarted().AsTime()) {
+			continue
+		}
+		pods := 0
+		for _, pod := range node.Pods {
+			if !pod.Replicas.ComesWithNode() {
+				pods++
+			}
+		}
+		if pods < fewest && (pods == 0 || !g.Arriving()) {
+			r.Record.NewNode, fewest = node.Name, pods
+		}
+	}
+}
+
+// waiting reports whether the new node may still be on its way.
+func (r *Replacer) waiting(g *clusterstate.Group) bool {
+	return g.Unavailable != "" || r.Record.GetNewNode() == "" && g.Arriving()
+}
+
+// lasting are the reasons to keep an old node that no wait for its turn will end.
+var lasting = []reasons.Code{
+	reasons.BlockedByPod, reasons.ScaleDownDisabled, reasons.NotManaged, reasons.Suspended,
+	reasons.GroupAtMin, reasons.ClusterMinimum, reasons.LastPlimsollNode,
+}
+
+// Review comes before Admit. Once the new node is up, it gives up a replacement of which an old
+// node can no longer go, before any other is drained for a saving that will not come.
+func (r *Replacer) Review(p *Planner) {
+	if r.Record.GetStarted() == nil || r.waiting(r.state.Group(r.Record.GetGroup())) {
+		return
+	}
+	for _, name := range r.Record.GetNodes() {
+		node := r.state.Node(name)
+		_, why := p.checkEligible(Proposal{Node: node, Reason: reasons.Replaced})
+		switch {
+		case slices.Contains(lasting, why.Code):
+			r.abandon("node " + name + " stays: " + why.Detail)
+			return
+		case p.inDryRun(node):
+			r.abandon("node " + name + " stays: its group is in dry run")
+			return
+		}
+	}
 }
 
 func (r *Replacer) deadline(g *clusterstate.Group) time.Time {
@@ -60,7 +117,7 @@ func (r *Replacer) deadline(g *clusterstate.Group) time.Time {
 
 func (r *Replacer) abandon(why string) {
 	r.state.Warn("a node replacement was given up: %s", why)
-	r.Record = &pb.Replacement{RetryAfter: timestamppb.New(r.state.Now.Add(retryAfter))}
+	r.Record = &pb.Replacement{RetryAfter: timestamppb.New(r.state.Now.Add(clusterstate.ReplacementPause))}
 }
 
 // Propose keeps the old nodes until the new one is up, and the new one until they have gone.
@@ -71,16 +128,14 @@ func (r *Replacer) Propose(s *clusterstate.State) (proposals []Proposal) {
 	g := s.Group(r.Record.GetGroup())
 	for _, name := range r.Record.GetNodes() {
 		proposal := Proposal{Node: s.Node(name), Reason: reasons.Replaced, Reserved: true}
-		if g.Arriving() || g.Unavailable != "" {
+		if r.waiting(g) {
 			proposal.Keep = awaiting(g)
 		}
 		proposals = append(proposals, proposal)
 	}
-	needed := reasons.Because(reasons.NeededAsReplacement, "its group is taking the pods of node "+r.Record.GetNodes()[0])
-	for _, node := range g.Nodes {
-		if node.State == clusterstate.Ready {
-			proposals = append(proposals, Proposal{Node: node, Keep: needed, Reserved: true})
-		}
+	if node := s.Node(r.Record.GetNewNode()); node != nil && node.State == clusterstate.Ready {
+		needed := reasons.Because(reasons.NeededAsReplacement, "it was bought to take the pods of node "+r.Record.GetNodes()[0])
+		proposals = append(proposals, Proposal{Node: node, Keep: needed, Reserved: true})
 	}
 	return proposals
 }
@@ -91,7 +146,7 @@ func awaiting(g *clusterstate.Group) reasons.Why {
 
 // Plan follows Admit. It gives up a replacement whose pods no longer fit or, with none under way,
 // looks for the next. That starts only in a round that is not buying for anything else.
-func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, buying bool) {
+func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.ScaleUp) {
 	s, earlier := r.state, r.Record
 	if earlier.GetStarted() != nil {
 		for _, name := range earlier.GetNodes() {
@@ -106,14 +161,11 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, buying bool) {
 		return
 	}
 	r.Record = nil
-	// Plain removals are free, so they go first.
-	if !s.Settings.ReplaceNodes || p.removals > 0 || len(p.outcome.Unneeded) > 0 {
-		return
-	}
-	g, old := p.bestReplacement(packed)
+	g, old := r.next(p, packed)
 	if g == nil {
 		return
 	}
+	buying := slices.ContainsFunc(scaleUps, func(up *pb.ScaleUp) bool { return g.DryRun || !up.GetDryRun() })
 	r.Record = &pb.Replacement{Group: g.Name, Proposed: earlier.GetProposed()}
 	var wait time.Duration
 	var cooling bool
@@ -139,6 +191,20 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, buying bool) {
 	if !g.DryRun {
 		r.Record.Started = timestamppb.New(s.Now)
 	}
+}
+
+// next returns the replacement to make next. Plain removals are free, so they go first. What a dry
+// run reports never ends, so it holds up nothing but another dry run.
+func (r *Replacer) next(p *Planner, packed *scaleup.Packer) (*clusterstate.Group, []*candidate) {
+	earnest := func(clock clusterstate.Unneeded) bool { return !clock.Node.Group.DryRun }
+	if !r.state.Settings.ReplaceNodes || p.removals > 0 || slices.ContainsFunc(p.outcome.Unneeded, earnest) {
+		return nil, nil
+	}
+	g, old := p.bestReplacement(packed, false)
+	if g != nil || len(p.outcome.Unneeded)+len(p.outcome.ScaleDowns) > 0 {
+		return g, old
+	}
+	return p.bestReplacement(packed, true)
 }
 
 // Requests asks for the new node of a replacement that Plan has started.

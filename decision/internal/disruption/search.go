@@ -34,8 +34,9 @@ type support struct {
 	pod *index.Pod
 }
 
-// newSearch offers room first on the nodes that stay anyway, then on the candidates that are least
-// likely to go. A node that takes a pod stays, so that no pod is moved twice.
+// newSearch offers room first on the nodes that stay anyway, then on those that a dry run has yet to
+// judge, then on the candidates that are least likely to go. A node that takes a pod stays, so that
+// no pod is moved twice.
 func (p *Planner) newSearch(candidates []*candidate) *search {
 	s := &search{
 		Planner: p, mark: p.model.Mark(), maxChecks: p.model.Checks + baseChecks,
@@ -47,15 +48,20 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 		moving += len(c.moving)
 	}
 	s.maxChecks += 2 * checksPerPod * moving
-	var plain, gpu []*fit.Node
+	var plain, gpu, rehearsed []*fit.Node
 	offer := func(node *clusterstate.Node) {
 		if moving == 0 || node.State != clusterstate.Ready || p.judged[node.Rank].proposed.Traits().RoomBought {
 			return
 		}
-		if node.Accelerators.Any() && !isCandidate[node.Rank] {
-			gpu = append(gpu, p.model.Nodes[node.Rank])
-		} else {
-			plain = append(plain, p.model.Nodes[node.Rank])
+		switch home := p.model.Nodes[node.Rank]; {
+		case isCandidate[node.Rank]:
+			plain = append(plain, home)
+		case p.judged[node.Rank].rehearsed && !p.judged[node.Rank].kept.Given():
+			rehearsed = append(rehearsed, home)
+		case node.Accelerators.Any():
+			gpu = append(gpu, home)
+		default:
+			plain = append(plain, home)
 		}
 	}
 	for _, node := range p.state.Nodes {
@@ -63,7 +69,7 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 			offer(node)
 		}
 	}
-	plain = append(plain, gpu...)
+	plain = slices.Concat(plain, gpu, rehearsed)
 	for _, c := range slices.Backward(candidates) {
 		offer(c.Node)
 	}
@@ -72,30 +78,49 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 }
 
 // run returns the candidates that can all go together, and keeps the others.
-func (s *search) run(candidates []*candidate) []*candidate {
-	var unneeded []*candidate
+func (s *search) run(candidates []*candidate) (unneeded []*candidate) {
 	for _, c := range candidates {
-		why := s.minimumBroken(c.Node)
-		switch guest := s.guests[c.Rank]; {
-		case why.Given():
-		case guest != nil:
-			why = reasons.Because(reasons.NeededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name)
-		case len(c.moving) > 0 && s.model.Checks > s.maxChecks:
-			why = reasons.Because(reasons.NotExamined, "the round's search ran out before it")
-		default:
-			if unplaceable := s.move(c); unplaceable != nil {
-				why = reasons.Because(reasons.NoPlaceToMovePods, "pod "+unplaceable.Key().String()+" fits on no node that stays")
-			}
+		if s.take(c) {
+			unneeded = append(unneeded, c)
 		}
-		if why.Given() {
-			s.keep(c.Node, why)
-			s.judged[c.Rank].noRoom = true
-			continue
-		}
-		s.countGone(c.Node, 1)
-		unneeded = append(unneeded, c)
 	}
 	return unneeded
+}
+
+// start is run for nodes that are to go now. Only one whose pods have found room takes a place in flight.
+func (s *search) start(candidates []*candidate) (going []*candidate) {
+	for _, c := range candidates {
+		if why := s.noPlaceInFlight(c); why.Given() {
+			s.keep(c.Node, why)
+		} else if s.take(c) {
+			s.countInFlight(c, 1)
+			going = append(going, c)
+		}
+	}
+	return going
+}
+
+// take counts the candidate as gone and its pods as moved, or keeps it and reports false.
+func (s *search) take(c *candidate) bool {
+	why := s.minimumBroken(c.Node)
+	switch guest := s.guests[c.Rank]; {
+	case why.Given():
+	case guest != nil:
+		why = reasons.Because(reasons.NeededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name)
+	case len(c.moving) > 0 && s.model.Checks > s.maxChecks:
+		why = reasons.Because(reasons.NotExamined, "the round's search ran out before it")
+	default:
+		if unplaceable := s.move(c); unplaceable != nil {
+			why = reasons.Because(reasons.NoPlaceToMovePods, "pod "+unplaceable.Key().String()+" fits on no node that stays")
+		}
+	}
+	if why.Given() {
+		s.keep(c.Node, why)
+		s.judged[c.Rank].noRoom = true
+		return false
+	}
+	s.countGone(c.Node, 1)
+	return true
 }
 
 // move places all the candidate's pods, or changes nothing and returns one that has no place.

@@ -1,10 +1,12 @@
 package disruption
 
 import (
+	"slices"
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 )
 
 // vanishedAfter is how long a node must have been unready before a listing without its instance
@@ -12,17 +14,28 @@ import (
 const vanishedAfter = 2 * time.Minute
 
 // Vanished proposes the dead nodes whose instance is gone, by a listing that adds up without it.
+// It leaves those that are opted out, which is also how the agent marks the nodes that it may not touch.
 func Vanished(s *clusterstate.State) (proposals []Proposal) {
 	for _, node := range s.Nodes {
 		if node.Group != nil || node.Node.GetReady() || node.Node.GetDeleting() || node.RemovalReason() != "" {
 			continue
 		}
-		if g := s.Owner(node); g == nil || !g.Accounted() {
+		g := s.Owner(node)
+		if g == nil || !g.Accounted() {
 			continue
 		}
-		due := time.Unix(node.Node.GetReadyChangedUnix(), 0).Add(vanishedAfter)
+		delay := s.Settings.ScaleDownDelayAfterFailure
+		due := slices.MaxFunc([]time.Time{
+			time.Unix(node.Node.GetReadyChangedUnix(), 0).Add(vanishedAfter),
+			g.LastFailure().Add(delay), g.LastVanishedFailure().Add(max(delay, vanishedAfter)),
+		}, time.Time.Compare)
 		s.WakeAt(due)
-		if s.Reached(due) {
+		switch optOut := drainrules.OptOut(node.Node); {
+		case !s.Reached(due):
+		case optOut != "":
+			s.Warn("the machine of node %s is gone, and its Node object is left: it is annotated %s, or the agent may not touch it",
+				node.Name, optOut)
+		default:
 			proposals = append(proposals, Proposal{Node: node, Reason: reasons.Vanished})
 		}
 	}

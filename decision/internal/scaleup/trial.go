@@ -3,6 +3,7 @@ package scaleup
 import (
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 )
 
@@ -12,6 +13,12 @@ func (p *Packer) Fork(requests ...*demand.Request) *Packer {
 	fork := &Packer{Model: p.Model, Totals: p.Totals, Sets: p.Sets, state: p.state, priorities: p.priorities, requests: requests}
 	fork.prepare(demand.Admitted(requests))
 	return fork
+}
+
+// IfKept returns the packer that New would, had the nodes' drains been cancelled.
+func (p *Packer) IfKept(nodes []*clusterstate.Node) *Packer {
+	requests := slices.DeleteFunc(slices.Clone(p.requests), func(r *demand.Request) bool { return slices.Contains(nodes, r.From) })
+	return New(p.state.IfKept(nodes), p.priorities, requests)
 }
 
 // Discard takes back every change to the model since the fork, and the fork's own to the totals.

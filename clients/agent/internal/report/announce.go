@@ -98,6 +98,8 @@ func eventReason(event *pb.Event) (kind, reason string) {
 		return corev1.EventTypeNormal, "ScaleDown"
 	case pb.EventKind_EVENT_KIND_SCALE_DOWN_FAILED:
 		return corev1.EventTypeWarning, "ScaleDownFailed"
+	case pb.EventKind_EVENT_KIND_SCALE_DOWN_CANCELLED:
+		return corev1.EventTypeNormal, "ScaleDownCancelled"
 	case pb.EventKind_EVENT_KIND_UNREGISTERED_DELETED:
 		return corev1.EventTypeNormal, "DeleteUnregistered"
 	default:
