@@ -28,7 +28,7 @@ func (r *round) describeCluster() {
 		status.Groups[g.ID].Policy = r.policy.Status(g)
 		status.PricePerHour += g.Listing.GetPricePerHour() * float64(g.Target)
 	}
-	r.plan.Stats = &pb.Stats{Nodes: int32(len(s.Nodes)), Pods: int32(len(s.Index.Pods))}
+	r.plan.Stats = &pb.Stats{Nodes: int32(len(s.Nodes)), Pods: int32(s.Index.PodCount)}
 }
 
 // describeOutcome completes the plan with sums of what the round decided.

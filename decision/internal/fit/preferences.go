@@ -55,7 +55,7 @@ func (s *Sim) Preference(needs *Needs, templates []*Template) []float64 {
 		for _, term := range rules.spread {
 			count, labelled := term.rule.beside(node)
 			if !labelled {
-				count = int32(len(s.ix.Pods)) + 1 // The scheduler likes such a node least.
+				count = int32(s.ix.PodCount) + 1 // The scheduler likes such a node least.
 			}
 			sum -= float64(count)
 		}

@@ -26,8 +26,8 @@ func (k Key) Compare(other Key) int {
 
 // Index is a cluster. Only Apply changes it.
 type Index struct {
-	// Pods has no finished pods.
-	Pods map[Key]*Pod
+	// PodCount leaves out finished pods, which the index does not hold.
+	PodCount int
 	// Unbound holds the pods that have no node.
 	Unbound         *Host
 	ReplicaGroups   map[string]*ReplicaGroup
@@ -45,8 +45,10 @@ type Index struct {
 	StorageClasses map[string]*pb.StorageClass
 	CSINodes       map[string]*pb.CsiNode
 
-	tables    map[pb.Kind]table
-	watched   map[pb.Kind]bool // only the kinds that a delta has named
+	tables  map[pb.Kind]table
+	watched map[pb.Kind]bool // only the kinds that a delta has named
+	// pods are by namespace, then name: a table with one string for its key is filled faster.
+	pods      map[string]map[string]*Pod
 	hosts     map[string]*Host
 	nodeCount int
 	sorted    []*Host // nil once a node has come or gone
@@ -72,7 +74,7 @@ type Host struct {
 // New returns an empty cluster.
 func New() *Index {
 	ix := &Index{
-		Pods:            map[Key]*Pod{},
+		pods:            map[string]map[string]*Pod{},
 		Unbound:         &Host{},
 		ReplicaGroups:   map[string]*ReplicaGroup{},
 		SchedulingSpecs: map[string]*SchedulingSpec{},
@@ -94,7 +96,7 @@ func New() *Index {
 
 // Objects counts what the index holds.
 func (ix *Index) Objects() int {
-	count := len(ix.Pods) + ix.nodeCount
+	count := ix.PodCount + ix.nodeCount
 	for _, t := range ix.tables {
 		count += t.objects.Len()
 	}

@@ -120,17 +120,23 @@ func (ix *Index) putPods(messages []*pb.Pod) {
 // filePods returns a pod with no replica group for each message, or nil for a finished one, and the pods
 // whose names they took.
 func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
-	if len(ix.Pods) == 0 && len(messages) > 0 {
-		ix.Pods = make(map[Key]*Pod, len(messages))
+	arriving := map[string]int{}
+	for _, message := range messages {
+		arriving[message.GetNamespace()]++
+	}
+	for namespace, count := range arriving {
+		if ix.pods[namespace] == nil {
+			ix.pods[namespace] = make(map[string]*Pod, count)
+		}
 	}
 	pods = make([]*Pod, len(messages))
 	for i, message := range messages {
-		key := Key{message.GetNamespace(), message.GetName()}
-		if old := ix.Pods[key]; old != nil {
+		byName := ix.pods[message.GetNamespace()]
+		if old := byName[message.GetName()]; old != nil {
 			replaced = append(replaced, old)
 		}
 		if message.GetPhase() == pb.PodPhase_POD_PHASE_FINISHED {
-			delete(ix.Pods, key)
+			delete(byName, message.GetName())
 			continue
 		}
 		pods[i] = &Pod{
@@ -145,15 +151,28 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 			Unschedulable: message.GetUnschedulable(),
 			Ready:         message.GetReady(),
 		}
-		ix.Pods[key] = pods[i]
+		byName[message.GetName()] = pods[i]
+	}
+	for namespace := range arriving {
+		ix.forgetIfEmpty(namespace)
 	}
 	return pods, replaced
 }
 
+// Pod returns the pod, or nil if there is none or it has finished.
+func (ix *Index) Pod(key Key) *Pod { return ix.pods[key.Namespace][key.Name] }
+
 func (ix *Index) removePod(key Key) {
-	if pod := ix.Pods[key]; pod != nil {
+	if pod := ix.Pod(key); pod != nil {
 		ix.unlink(pod)
-		delete(ix.Pods, key)
+		delete(ix.pods[key.Namespace], key.Name)
+		ix.forgetIfEmpty(key.Namespace)
+	}
+}
+
+func (ix *Index) forgetIfEmpty(namespace string) {
+	if len(ix.pods[namespace]) == 0 {
+		delete(ix.pods, namespace)
 	}
 }
 
@@ -188,6 +207,7 @@ func swapOut(pods []*Pod, slot int32) []*Pod {
 }
 
 func (ix *Index) account(pod *Pod, sign int) {
+	ix.PodCount += sign
 	if !pod.Bound() {
 		return
 	}
