@@ -53,7 +53,12 @@ func (r *round) groupVerdicts(pod *index.Pod) []*pb.Verdict {
 	if node := r.state.Node(pod.Host.Name); node != nil && node.State != clusterstate.Removing && !r.state.Expendable(pod) {
 		packer.Model.RemovePod(packer.Model.Needs(pod), packer.Model.Nodes[node.Rank])
 	}
-	return packer.Verdicts(pod)
+	verdicts := packer.Verdicts(pod)
+	for _, verdict := range verdicts {
+		g := r.state.Group(verdict.GetName())
+		verdict.Facts = g.Explain(packer.Model.Deciding(pod, g, fit.Rule(verdict.GetRule())))
+	}
+	return verdicts
 }
 
 func about[T interface{ GetPod() string }](pod string, entries []T) (found T) {
@@ -109,6 +114,26 @@ func (c *Cluster) ExplainNode(in Input, name string) (*pb.NodeExplanation, error
 	r.run()
 	explanation := r.planner.Explain(node, r.plan)
 	r.policy.Explain(node, explanation)
+	return explanation, nil
+}
+
+// ExplainGroup says what a new node of the group is taken to be like, and where each fact came from.
+func (c *Cluster) ExplainGroup(in Input, name string) (*pb.GroupExplanation, error) {
+	r, err := c.newRound(in)
+	if err != nil {
+		return nil, err
+	}
+	g := r.state.Group(name)
+	switch {
+	case g == nil:
+		return nil, fmt.Errorf("there is no node group %s", name)
+	case g.Template == nil:
+		return nil, fmt.Errorf("node group %s has no template: %s", name, g.Unavailable)
+	}
+	explanation := &pb.GroupExplanation{Group: name, Facts: g.Explain(g.Facts())}
+	for _, zone := range g.Zones {
+		explanation.Zones = append(explanation.Zones, &pb.GroupZone{Name: zone.Name, Labels: zone.Labels, Nodes: int32(zone.Nodes)})
+	}
 	return explanation, nil
 }
 

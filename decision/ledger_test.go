@@ -81,7 +81,7 @@ func TestNoTimerRunsOutBeforeThePlansWake(t *testing.T) {
 		acts := func(l *pb.Ledger) *pb.Ledger {
 			l = proto.CloneOf(l)
 			for _, record := range l.GetGroups() {
-				record.Learned, record.Expected = nil, nil
+				record.Learned, record.Learning, record.Expected = nil, nil, nil
 			}
 			return l
 		}

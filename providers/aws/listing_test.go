@@ -81,7 +81,7 @@ func TestTemplateSources(t *testing.T) {
 		"4 16384Mi gpus= amd64 m5.xlarge on-demand price=2": mixed(""),
 		"4 15360Mi gpus= amd64  spot price=2":               mixed(fmt.Sprintf(percentage, 0, 0), "m5.xlarge", "c5.2xlarge"),
 		"4 15360Mi gpus= amd64  mixed price=3":              mixed(fmt.Sprintf(percentage, 50, 0), "m5.xlarge", "c5.2xlarge"),
-		"4 15360Mi gpus= amd64  on-demand price=4":          mixed(fmt.Sprintf(percentage, 0, 1), "m5.xlarge", "c5.2xlarge"),
+		"4 15360Mi gpus= amd64  mixed price=4":              mixed(fmt.Sprintf(percentage, 0, 1), "m5.xlarge", "c5.2xlarge"),
 		"4 16384Mi gpus=1 amd64  on-demand price=":          mixed("", "g4dn.12xlarge", "g5.xlarge"),
 		"2 8192Mi gpus=   on-demand price=":                 mixed("", "m6g.large", "g5.xlarge"),
 		"6 1000Mi gpus=   on-demand price=":                 mixed("", "<InstanceRequirements><VCpuCount><Min>6</Min></VCpuCount><MemoryMiB><Min>1000</Min></MemoryMiB></InstanceRequirements>"),
@@ -228,6 +228,20 @@ func TestBadSelections(t *testing.T) {
 	} {
 		if _, err := parseSelection(c.discoveries, c.nodes); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTheDescriptionDoesNotFollowTheGroupsSize(t *testing.T) {
+	const distribution = "<OnDemandPercentageAboveBaseCapacity>0</OnDemandPercentageAboveBaseCapacity>" +
+		"<OnDemandBaseCapacity>%d</OnDemandBaseCapacity>"
+	for base, want := range map[int]string{0: "spot", 2: "mixed", 1000: "on-demand"} {
+		for _, size := range []int{1, 3} {
+			a := newAccount(asg("a", size, mixed(fmt.Sprintf(distribution, base))))
+			g := pt.List(t, a.serve(t, prices{}, nil, "a"))[0]
+			if got := g.GetTemplate().GetLabels()[capacityTypeLabel]; got != want {
+				t.Errorf("with a base of %d and a size of %d the group is %q, want %q", base, size, got, want)
+			}
 		}
 	}
 }

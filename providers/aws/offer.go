@@ -24,6 +24,9 @@ type offer struct {
 	types []machineType
 	// spotShare is the chance that it is a spot instance.
 	spotShare float64
+	// capacityType is what the group buys at any size. A label that followed its size would change
+	// its description with nobody's doing.
+	capacityType string
 }
 
 // machineType is an instance type or, with no name, the least that a set of requirements allows.
@@ -53,11 +56,12 @@ func (c *cloud) offerOf(ctx context.Context, asg *astypes.AutoScalingGroup) (off
 	if err != nil {
 		return offer{}, err
 	}
-	var o offer
+	o := offer{capacityType: onDemandCapacity}
 	if policy := asg.MixedInstancesPolicy; policy != nil {
 		o.spotShare = spotShare(policy.InstancesDistribution, aws.ToInt32(asg.DesiredCapacity))
+		o.capacityType = capacityType(policy.InstancesDistribution, aws.ToInt32(asg.MaxSize))
 	} else if choices[0].spot {
-		o.spotShare = 1
+		o.spotShare, o.capacityType = 1, spotCapacity
 	}
 	var names []string
 	for _, chosen := range choices {
@@ -79,6 +83,17 @@ func (c *cloud) offerOf(ctx context.Context, asg *astypes.AutoScalingGroup) (off
 		o.types = append(o.types, types...)
 	}
 	return o, nil
+}
+
+// capacityType goes by the group's first instance and the last that it may have.
+func capacityType(distribution *astypes.InstancesDistribution, maxSize int32) string {
+	switch {
+	case spotShare(distribution, 0) == 1:
+		return spotCapacity
+	case spotShare(distribution, max(maxSize-1, 0)) == 0:
+		return onDemandCapacity
+	}
+	return mixedCapacity
 }
 
 func spotShare(distribution *astypes.InstancesDistribution, desired int32) float64 {

@@ -17,8 +17,11 @@ const (
 	ebsZoneLabel      = "topology.ebs.csi.aws.com/zone"
 	eksGroupLabel     = "eks.amazonaws.com/nodegroup"
 	eksCapacityLabel  = "eks.amazonaws.com/capacityType"
-	capacityTypeLabel = "plimsoll.dev/capacity-type"
+	capacityTypeLabel = keys.CapacityType
 )
+
+// The values of capacityTypeLabel.
+const onDemandCapacity, spotCapacity, mixedCapacity = "on-demand", "spot", "mixed"
 
 // templateOf promises only what every one of the offer's types has, since AWS picks among them.
 func (c *cloud) templateOf(asg *astypes.AutoScalingGroup, o offer) *providerv1.Template {
@@ -33,7 +36,7 @@ func (c *cloud) templateOf(asg *astypes.AutoScalingGroup, o offer) *providerv1.T
 	resources := map[string]string{"cpu": strconv.FormatInt(least.cpus, 10), "memory": fmt.Sprintf("%dMi", least.mebibytes), "pods": "110"}
 	labels := map[string]string{
 		"kubernetes.io/os": "linux", "kubernetes.io/arch": least.arch, "node.kubernetes.io/instance-type": least.name,
-		keys.Region: c.region, capacityTypeLabel: "mixed",
+		keys.Region: c.region, capacityTypeLabel: o.capacityType,
 	}
 	if least.gpus > 0 && least.gpuResource != "" {
 		resources[least.gpuResource] = strconv.FormatInt(least.gpus, 10)
@@ -43,13 +46,7 @@ func (c *cloud) templateOf(asg *astypes.AutoScalingGroup, o offer) *providerv1.T
 		zone := slices.Min(asg.AvailabilityZones)
 		labels[keys.Zone], labels[ebsZoneLabel] = zone, zone
 	}
-	eksCapacity := ""
-	switch o.spotShare {
-	case 0:
-		labels[capacityTypeLabel], eksCapacity = "on-demand", "ON_DEMAND"
-	case 1:
-		labels[capacityTypeLabel], eksCapacity = "spot", "SPOT"
-	}
+	eksCapacity := map[string]string{onDemandCapacity: "ON_DEMAND", spotCapacity: "SPOT"}[o.capacityType]
 	if name := tagsOf(asg)[eksGroupTag]; name != "" {
 		labels[eksGroupLabel], labels[eksCapacityLabel] = name, eksCapacity
 	}

@@ -40,7 +40,7 @@ func (s *Sets) Siblings(g *clusterstate.Group) []*clusterstate.Group {
 func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	// A live node lists resources and labels that no description has, so like is compared with like.
 	first, second := a.Template, b.Template
-	mixed := a.Learned() != b.Learned()
+	mixed := !a.Learned() || !b.Learned()
 	if mixed {
 		first, second = a.Described, b.Described
 	}

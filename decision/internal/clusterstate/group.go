@@ -42,6 +42,7 @@ type Group struct {
 	// LongUnregistered counts the machines that failed or are overdue, but might still appear.
 	LongUnregistered int
 
+	layered
 	record    *pb.GroupRecord
 	refusal   *pb.Refusal
 	instances map[string]*providerv1.Instance
@@ -122,7 +123,6 @@ func (s *State) newGroup(from *pb.Group, record *pb.GroupRecord) *Group {
 		g.Unavailable = cmp.Or(g.Unavailable, err.Error())
 	}
 	g.Described = described
-	g.setTemplate(cmp.Or(record.GetLearned(), g.Described, record.GetExpected()))
 	return g
 }
 
@@ -147,9 +147,6 @@ func (g *Group) Room() int { return max(g.Max-g.Target, 0) }
 
 // Arriving reports whether any of the group's nodes are on the way or starting.
 func (g *Group) Arriving() bool { return g.Upcoming > 0 || g.Count(Starting) > 0 }
-
-// Learned reports whether Template comes from a live node.
-func (g *Group) Learned() bool { return g.record.GetLearned() != nil }
 
 // LastAdd is when the group last grew. Like those below, it is the zero time for never.
 func (g *Group) LastAdd() time.Time { return timeOf(g.record.GetLastAdd()) }

@@ -96,7 +96,7 @@ func (s *State) view(host *index.Host) fit.View {
 	return fit.View{
 		Taints:      without(node.Taints, s.startupTaint),
 		Allocatable: promised(host.Node.GetAllocatable(), node.Group.Template.GetAllocatable()),
-		Labels:      promisedLabels(host.Node.GetLabels(), node.Group.Template.GetLabels()),
+		Labels:      promisedLabels(host.Node.GetLabels(), node.Group.promisedTo(node)),
 	}
 }
 

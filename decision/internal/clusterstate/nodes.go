@@ -1,11 +1,8 @@
 package clusterstate
 
 import (
-	"maps"
 	"slices"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -43,6 +40,8 @@ type Node struct {
 	DrainCancelled time.Time
 
 	removal *pb.Removal
+	// onlyLacksGPUs is set when it would be ready but for them.
+	onlyLacksGPUs bool
 }
 
 // addNodes matches nodes to instances by provider ID. Of two nodes with one ID, the newer has the
@@ -106,56 +105,28 @@ func (g *Group) wasMember(providerID uint64) bool {
 	return found
 }
 
-// assess works out the node's state.
+// assess works out the node's state, as far as that does not depend on its group's template.
 func (s *State) assess(node *Node) {
 	// In a live round the ToBeDeleted taint is Plimsoll's own, and the agent lifts any that no
 	// removal accounts for. Otherwise it is a sign that somebody else is draining the node.
 	if node.Taint(keys.ToBeDeletedTaint) != nil && node.removal == nil && node.Group != nil && !node.Group.DryRun && s.Live {
 		node.Taints = without(node.Taints, func(key string) bool { return key == keys.ToBeDeletedTaint })
 	}
-	since := node.Node.GetCreatedUnix()
 	switch startup := slices.IndexFunc(node.Taints, func(t *providerv1.Taint) bool { return s.startupTaint(t.GetKey()) }); {
 	case node.removal != nil, node.Node.GetDeleting(), node.Instance != nil && !live(node.Instance),
 		node.Taint(keys.ToBeDeletedTaint) != nil, node.Taint(karpenterDisrupted) != nil:
 		node.State = Removing
-		return
 	case node.Node.GetSuspended():
 		node.State = Suspended
-		return
+	case !node.Node.GetReady() && node.died():
+		node.State, node.Trouble = Unready, "it is not Ready"
 	case !node.Node.GetReady():
-		node.Trouble = "it is not Ready"
+		s.startUntil(s.labelsDue(node), node, "it is not Ready")
 	case startup >= 0:
-		node.Trouble = "it has the taint " + node.Taints[startup].GetKey()
-	case node.LacksAccelerators():
-		node.Trouble = "it shows none of the GPUs that its group promises"
-		since = max(since, node.Node.GetReadyChangedUnix())
+		s.startUntil(s.labelsDue(node), node, "it has the taint "+node.Taints[startup].GetKey())
 	default:
 		node.State = Ready
-		return
 	}
-	deadline := time.Unix(since, 0).Add(s.Settings.MaxNodeStartupTime)
-	s.WakeAt(deadline)
-	node.State = Starting
-	if s.Reached(deadline) {
-		node.State = Unready
-	}
-}
-
-// promised adds to a node's resources the devices that its template has and it does not show.
-func promised(shown, template *pb.Resources) *pb.Resources {
-	whole := proto.CloneOf(template)
-	if shown.GetMilliCpu() > 0 {
-		whole.MilliCpu, whole.Memory, whole.Pods = shown.GetMilliCpu(), shown.GetMemory(), shown.GetPods()
-	}
-	other := map[string]int64{}
-	maps.Copy(other, whole.GetOther())
-	for name, amount := range shown.GetOther() {
-		if amount > 0 {
-			other[name] = amount
-		}
-	}
-	whole.Other = other
-	return whole
 }
 
 // Capacity is the size of the machine, with any GPUs that it does not show yet.

@@ -131,7 +131,7 @@ func (r *Recorder) Close() (*pb.Ledger, Notes) {
 			s.orderCall(g)
 		}
 		g.record.Expected = nil
-		if !g.Learned() && g.Upcoming+g.LongUnregistered+g.buying > 0 {
+		if g.Upcoming+g.LongUnregistered+g.buying > 0 && !proto.Equal(g.Template, g.record.GetLearned()) {
 			g.record.Expected = g.Template
 		}
 		s.wakeForRecord(g)

@@ -78,10 +78,8 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	for _, node := range s.Nodes {
 		s.assess(node)
 	}
-	for _, g := range s.Groups {
-		s.learnTemplate(g)
-		g.findZones()
-	}
+	s.buildTemplates()
+	s.awaitPromises()
 	for _, node := range s.Nodes {
 		node.Accelerators = s.acceleratorsOf(node)
 	}
@@ -134,7 +132,13 @@ func (s *State) checkHealth() {
 	var managed, unready int
 	for _, g := range s.Groups {
 		broken := g.Count(Unready)
-		managed, unready = managed+len(g.Nodes), unready+broken
+		managed += len(g.Nodes)
+		for _, node := range g.Nodes {
+			// Missing GPUs are one group's trouble, and no sign of an outage.
+			if node.State == Unready && !node.onlyLacksGPUs {
+				unready++
+			}
+		}
 		if s.tooManyUnready(broken, len(g.Nodes)) {
 			g.Unhealthy = fmt.Sprintf("%d of its %d nodes are unready", broken, len(g.Nodes))
 		}

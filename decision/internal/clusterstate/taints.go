@@ -11,16 +11,19 @@ import (
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-const karpenterDisrupted = "karpenter.spec/disrupted"
+const karpenterDisrupted = "karpenter.sh/disrupted"
 
 // startupTaint reports whether a node with this taint is not ready yet.
 func (s *State) startupTaint(key string) bool {
 	switch key {
 	case "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.kubernetes.io/disk-pressure",
-		"node.kubernetes.io/network-unavailable", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.spec/unregistered":
+		"node.kubernetes.io/network-unavailable", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered",
+		"cni.istio.io/not-ready":
 		return true
 	}
-	return strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
+	// Cilium and the CSI drivers of AWS and Azure each put their own name before this one.
+	return strings.HasSuffix(key, "/agent-not-ready") ||
+		strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
 		strings.HasPrefix(key, "ignore-taint.cluster-autoscaler.kubernetes.io/") ||
 		strings.HasPrefix(key, "readiness.k8s.io/") ||
 		slices.Contains(s.Settings.StartupTaints, key)
@@ -36,7 +39,8 @@ func (s *State) passingTaint(key string) bool {
 		"cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes":
 		return true
 	}
-	return s.startupTaint(key) || strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") ||
+	return s.startupTaint(key) || strings.HasPrefix(key, "aws-node-termination-handler/") ||
+		strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/") ||
 		slices.Contains(s.Settings.StatusTaints, key)
 }
 

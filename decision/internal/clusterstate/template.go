@@ -6,26 +6,90 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-const (
-	defaultPodSlots = 110
-	// teachAfter gives a new node time to gain the labels and static pods that its siblings have.
-	teachAfter = time.Minute
-	// witnesses is how many nodes must agree on a taint, so that one that an operator put on a
-	// single node does not stop the whole group from growing.
-	witnesses = 3
-)
+const defaultPodSlots = 110
+
+// layered is how a group's Template came about in this round.
+type layered struct {
+	witnesses []*witness
+	// changed are the facts on which nodes older than the description have no say.
+	changed factSet
+	// copied is set when the stored template is an older version's copy of one node.
+	copied bool
+	// layers has the origin of each fact that this round laid over the stored template.
+	layers map[Fact]origin
+}
+
+// buildTemplates works out what each group's next node will be like. From the bottom up:
+//   - The provider's description.
+//   - The corrections that the group's nodes agree on. They are stored, and can lapse.
+//   - The labels and devices of a lone node, while it is there.
+//   - Where all those are silent, what the rest of the cluster suggests.
+//
+// A change to the description goes over every correction of the same fact.
+func (s *State) buildTemplates() {
+	cluster := s.survey(s.Nodes)
+	for _, g := range s.Groups {
+		if g.Unavailable != "" {
+			s.recallTemplate(g)
+			continue
+		}
+		s.followDescription(g)
+		g.witnesses = s.findWitnesses(g)
+		if g.copied {
+			g.distrustCopy()
+		}
+		var lone map[Fact]testimony
+		if len(g.witnesses) > 0 {
+			lone = s.learn(g)
+		} else {
+			s.expireCorrections(g)
+		}
+		g.Template = proto.CloneOf(cmp.Or(g.record.GetLearned(), g.Described))
+		for f, t := range lone {
+			g.lay(f, t.value, fromOneNode, "only node "+t.Name+" has shown it, so it goes with that node")
+		}
+		g.record.Learning.Zones = s.findZones(g)
+		g.assume(cluster)
+		g.Accelerators = g.acceleratorsOf(g.Template)
+		g.trimLearning()
+	}
+}
+
+// recallTemplate serves a group that is left alone, whose nodes on the way still count.
+func (s *State) recallTemplate(g *Group) {
+	record := g.record
+	if known := cmp.Or(record.GetExpected(), record.GetLearned(), g.description()); known != nil {
+		g.Template = proto.CloneOf(known)
+		s.findZones(g)
+	}
+	g.Accelerators = g.acceleratorsOf(g.Template)
+}
+
+// description is the provider's or, while that is away, its last one.
+func (g *Group) description() *pb.NodeTemplate {
+	return cmp.Or(g.Described, g.record.GetLearning().GetDescribed())
+}
+
+// lay sets a fact of the template for this round only.
+func (g *Group) lay(f Fact, v value, from source, detail string) {
+	f.put(g.Template, v)
+	g.layers = withEntry(g.layers, f, origin{from, detail}, true)
+}
+
+// Learned reports whether Template has the labels that live nodes have, beside the described ones.
+func (g *Group) Learned() bool {
+	return g.record.GetLearned() != nil && (len(g.witnesses) > 0 || g.record.GetLearning().GetWitnesses() != 1)
+}
 
 func (s *State) describedTemplate(from *providerv1.Template) (*pb.NodeTemplate, error) {
 	if len(from.GetAllocatable()) == 0 {
@@ -53,96 +117,13 @@ func parseInto(into *pb.Resources, quantities map[string]string) error {
 		if err != nil || quantity.Sign() < 0 || quantity.AsApproximateFloat64() > 1e15 {
 			return fmt.Errorf("its template's %s is %.40q, which is no amount that a node can have", name, quantities[name])
 		}
-		switch name {
-		case "cpu":
-			into.MilliCpu = quantity.MilliValue()
-		case "memory":
-			into.Memory = quantity.Value()
-		case "pods":
-			into.Pods = quantity.Value()
-		default:
-			if into.Other == nil {
-				into.Other = map[string]int64{}
-			}
-			into.Other[name] = quantity.Value()
+		amount := quantity.Value()
+		if name == "cpu" {
+			amount = quantity.MilliValue()
 		}
+		withAmount(into, name, amount)
 	}
 	return nil
-}
-
-func (g *Group) setTemplate(t *pb.NodeTemplate) { g.Template, g.Accelerators = t, g.acceleratorsOf(t) }
-
-// learnTemplate takes the group's newest healthy node as the pattern for its next one.
-func (s *State) learnTemplate(g *Group) {
-	if g.Unavailable != "" {
-		return
-	}
-	record := g.record
-	if hash := ledger.Hash(index.MessageKey(g.Listing.GetTemplate())); hash != record.GetDescriptionHash() {
-		if record.GetDescriptionHash() != 0 {
-			record.DescriptionChanged = s.stamp()
-		}
-		record.DescriptionHash, record.Learned = hash, nil
-	}
-	if newest := s.newestHealthy(g); len(newest) > 0 {
-		record.Learned = s.templateFrom(newest)
-	}
-	g.setTemplate(cmp.Or(record.GetLearned(), g.Described))
-}
-
-func (s *State) newestHealthy(g *Group) []*Node {
-	settled, changed := s.Now.Add(-teachAfter).Unix(), g.record.GetDescriptionChanged().GetSeconds()
-	var newest []*Node
-	for _, node := range g.Nodes {
-		created := node.Node.GetCreatedUnix()
-		if node.State != Ready || node.Node.GetUnschedulable() || node.Node.GetReadyChangedUnix() > settled || created < changed ||
-			node.Node.GetAllocatable().GetPods() == 0 {
-			continue
-		}
-		at := len(newest)
-		for at > 0 && newest[at-1].Node.GetCreatedUnix() < created {
-			at--
-		}
-		if at < witnesses {
-			newest = slices.Insert(newest, at, node)[:min(len(newest)+1, witnesses)]
-		}
-	}
-	return newest
-}
-
-func (s *State) templateFrom(nodes []*Node) *pb.NodeTemplate {
-	node := nodes[0]
-	t := &pb.NodeTemplate{
-		Allocatable: node.Node.GetAllocatable(), Capacity: node.Node.GetCapacity(), Labels: maps.Clone(node.Node.GetLabels()),
-		VolumeLimits: s.Index.CSINodes[node.Name].GetVolumeLimits(), StaticPods: s.staticPods(node),
-	}
-	if len(t.VolumeLimits) == 0 {
-		t.VolumeLimits = node.Group.Described.GetVolumeLimits()
-	}
-	delete(t.Labels, keys.Hostname)
-	t.Taints = without(node.Taints, func(key string) bool {
-		return s.passingTaint(key) || slices.ContainsFunc(nodes, func(other *Node) bool { return other.Taint(key) == nil })
-	})
-	return t
-}
-
-// staticPods sums the pods that come with the node and that no known DaemonSet accounts for.
-func (s *State) staticPods(node *Node) *pb.Resources {
-	sum := &pb.Resources{Other: map[string]int64{}}
-	for _, pod := range node.Pods {
-		replicas := pod.Replicas
-		known := replicas.OwnerKind == "DaemonSet" && s.Index.DaemonSets[index.Key{Namespace: replicas.Namespace, Name: replicas.OwnerName}] != nil
-		if pod.Deleted == 0 && (replicas.Mirror || replicas.Daemon && !known) {
-			requests := pod.Spec().GetRequests()
-			sum.MilliCpu += index.Clamp(requests.GetMilliCpu())
-			sum.Memory += index.Clamp(requests.GetMemory())
-			sum.Pods++
-			for name, amount := range requests.GetOther() {
-				sum.Other[name] += index.Clamp(amount)
-			}
-		}
-	}
-	return sum
 }
 
 // daemons returns a future pod of each DaemonSet, as large as its newest admitted one.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // Template is a node that can be opened, with the DaemonSet pods that it would run.
@@ -73,4 +74,9 @@ func (s *Sim) CheckNew(needs *Needs, t *Template) Rule {
 	mark := s.Mark()
 	defer s.Undo(mark)
 	return s.Check(needs, s.AddNode(t, t.blank.Name))
+}
+
+// Repels reports whether the taint keeps the pod off a node.
+func (s *Sim) Repels(needs *Needs, taint *providerv1.Taint) bool {
+	return repels(taint) && !s.nodeRuleOf(needs.replicas.spec).tolerates(taint)
 }

@@ -1,8 +1,14 @@
 // Package keys names the labels, annotations, taints and ConfigMaps that steer scaling.
 package keys
 
+// Prefix begins the keys that are Plimsoll's own.
+const Prefix = "plimsoll.dev/"
+
 // Labels.
 const (
+	// CapacityType is on-demand, spot or mixed.
+	CapacityType = "plimsoll.dev/capacity-type"
+
 	NodeGroup = "plimsoll.dev/node-group"
 	Hostname  = "kubernetes.io/hostname"
 	Zone      = "topology.kubernetes.io/zone"

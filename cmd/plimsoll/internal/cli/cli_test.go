@@ -82,6 +82,10 @@ func TestExplain(t *testing.T) {
 	run(t, "", "explain pod import-0 "+example).has(t, "Pod default/import-0", "large RESOURCES", "15.8")
 	run(t, "", "explain pod logs-1 -n kube-system "+example).has(t, "Pod kube-system/logs-1", "general-1")
 	run(t, "", "explain node general-3 "+example).has(t, "17.5% of cpu", "default/debug")
+	run(t, "", "explain group gpu "+example).has(t, "taint nvidia.com/gpu:NoSchedule", "DESCRIBED")
+	run(t, "", "explain group gpu -o json "+example).has(t, `"nvidia.com/gpu:NoSchedule"`, `"DESCRIBED"`)
+	run(t, "", "explain pod import-0 "+example).has(t, "What those verdicts rest on", "taint nvidia.com/gpu:NoSchedule")
+	run(t, "", "explain group general large "+example).has(t, "are not similar")
 	run(t, "", "explain groups general large "+example).has(t, "are not similar", "4 CPUs against 16 CPUs")
 }
 

@@ -15,9 +15,10 @@ import (
 func NewExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
-		Short: "Say why a pod gets no node, why a node stays, or why two groups differ",
+		Short: "Say why a pod gets no node, why a node stays, what a new node will be like, or why two groups differ",
 		Example: `  plimsoll explain pod default/web-0
   plimsoll explain node general-1 -f cluster.yaml --groups groups.yaml
+  plimsoll explain group general-a
   plimsoll explain groups general-a general-b`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -40,9 +41,21 @@ func NewExplainCommand() *cobra.Command {
 			Args: exactArgs(1),
 		}, explainNode),
 		explainer(&cobra.Command{
-			Use:     "groups NAME NAME",
-			Aliases: []string{"group"},
-			Short:   "Show whether two groups are similar enough to be balanced, and how they differ",
+			Use:     "group NAME",
+			Aliases: []string{"template"},
+			Short:   "Show what a new node of a group is taken to be like, and where each fact came from",
+			Example: `  plimsoll explain group general
+  plimsoll explain group general -f snapshot.json -o json`,
+			Args: func(cmd *cobra.Command, args []string) error {
+				if len(args) == 2 {
+					return nil // With two names it is short for `explain groups`.
+				}
+				return exactArgs(1)(cmd, args)
+			},
+		}, explainGroup),
+		explainer(&cobra.Command{
+			Use:   "groups NAME NAME",
+			Short: "Show whether two groups are similar enough to be balanced, and how they differ",
 			Example: `  plimsoll explain groups general-a general-b --groups groups.yaml
   plimsoll explain groups spot on-demand --balancing-ignore-label=lifecycle`,
 			Args: exactArgs(2),
@@ -113,6 +126,14 @@ func fullName(pods []*pb.Pod, name string) (string, error) {
 func explainNode(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
 	e, err := cluster.ExplainNode(in.round(), strings.TrimPrefix(args[0], "node/"))
 	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Node(e, in.Now) }}, err
+}
+
+func explainGroup(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
+	if len(args) == 2 {
+		return explainGroups(in, cluster, args)
+	}
+	e, err := cluster.ExplainGroup(in.round(), args[0])
+	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Group(e) }}, err
 }
 
 func explainGroups(in *input, cluster *decision.Cluster, args []string) (explanation, error) {

@@ -2,7 +2,10 @@ package render
 
 import (
 	"cmp"
+	"strconv"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -16,6 +19,16 @@ func (p *Page) Pod(e *pb.PodExplanation) {
 		groups.add(v.GetName(), verdict{v}.GetReason(), v.GetDetail())
 	}
 	p.table(groups)
+	facts := table{title: "What those verdicts rest on", style: bold, header: append([]string{"GROUP"}, factHeader...)}
+	for _, v := range e.GetGroups() {
+		for _, fact := range v.GetFacts() {
+			// That a pod fits by the provider's own word needs no telling.
+			if p.all || !v.GetFits() || fact.GetSource() != "DESCRIBED" {
+				facts.add(append([]string{v.GetName()}, factCells(fact)...)...)
+			}
+		}
+	}
+	p.table(facts)
 	var nodes []verdict
 	for _, v := range e.GetNodes() {
 		nodes = append(nodes, verdict{v})
@@ -63,6 +76,30 @@ func (p *Page) Node(e *pb.NodeExplanation, now time.Time) {
 		}
 	}
 	p.table(moves)
+}
+
+var factHeader = []string{"FACT", "VALUE", "SOURCE", "DETAIL"}
+
+func factCells(fact *pb.TemplateFact) []string {
+	value := cmp.Or(fact.GetValue(), `""`)
+	if fact.GetAbsent() {
+		value = "none"
+	}
+	return []string{fact.GetKind() + " " + fact.GetName(), value, fact.GetSource(), fact.GetDetail()}
+}
+
+// Group adds the explanation of a group's template.
+func (p *Page) Group(e *pb.GroupExplanation) {
+	facts := table{title: "A new node of group " + e.GetGroup(), style: bold, header: factHeader, whole: true}
+	for _, fact := range e.GetFacts() {
+		facts.add(factCells(fact)...)
+	}
+	p.table(facts)
+	zones := table{title: "Its zones", style: bold, header: []string{"ZONE", "NODES", "LABELS"}, whole: true}
+	for _, zone := range e.GetZones() {
+		zones.add(zone.GetName(), strconv.Itoa(int(zone.GetNodes())), labels.Set(zone.GetLabels()).String())
+	}
+	p.table(zones)
 }
 
 // Similarity adds the comparison of two groups.

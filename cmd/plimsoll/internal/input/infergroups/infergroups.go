@@ -64,8 +64,12 @@ func Groups(nodes []*pb.Node, stored *pb.Ledger, status *pb.Status) (*pb.Groups,
 	groups, assumed := &pb.Groups{}, 0
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		listing := list(name, members[name], holders)
-		if len(members[name]) == 0 {
-			listing.Template = describe(named(stored.GetGroups(), name).GetLearned())
+		// A description that is not the provider's own would count as a change to it.
+		switch record := named(stored.GetGroups(), name); {
+		case record.GetLearning().GetDescribed() != nil:
+			listing.Template = describe(record.GetLearning().GetDescribed())
+		case len(members[name]) == 0:
+			listing.Template = describe(record.GetLearned())
 		}
 		if known := named(status.GetGroups(), name); known != nil {
 			listing.MinSize, listing.MaxSize, listing.PricePerHour = known.GetMinSize(), known.GetMaxSize(), known.PricePerHour
