@@ -73,7 +73,7 @@ func (f *agentFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&c.YuniKornNamespace, "yunikorn-namespace", "", "the namespace of YuniKorn's ConfigMaps; without it they are not read")
 	flags.StringVar(&f.agentNodes, "agent-node-selector", "", "a label selector for the nodes on which agents run; the last of them is never removed")
 	flags.StringVar(&f.managedNodes, "managed-node-selector", "", "a label selector for the only nodes that may be tainted or removed")
-	flags.IntVar(&c.MaxConcurrentRemovals, "max-concurrent-removals", agent.DefaultMaxConcurrentRemovals, "the most nodes on their way out at once, whatever the server asks")
+	flags.IntVar(&c.MaxConcurrentRemovals, "max-concurrent-removals", agent.DefaultMaxConcurrentRemovals, "the most nodes draining or awaiting deletion at once, whatever the server asks")
 	f.security.AddClientFlags(flags, "", "the server")
 	f.logging.AddFlags(flags)
 }
@@ -99,6 +99,8 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	klog.SetLogger(zapr.NewLogger(config.Logger))
+	registry := transport.NewRegistry()
+	f.security.Reloader = transport.NewReloader(config.Logger, registry)
 	conn, err := transport.Dial(f.server, f.security)
 	if err != nil {
 		return err
@@ -109,11 +111,11 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	config.Client, config.Dynamic = clients.Typed, clients.Dynamic
-	registry := transport.NewRegistry()
 	config.Conn, config.Metrics = conn, registry
 	group, ctx := errgroup.WithContext(cmd.Context())
 	// A standby is ready too, or a DaemonSet could never finish rolling out.
 	group.Go(func() error { return transport.ServeMonitoring(ctx, f.metricsAddress, registry, nil) })
+	group.Go(func() error { return f.security.Reloader.Run(ctx) })
 	group.Go(func() error { return agent.Run(ctx, config) })
 	return group.Wait()
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"k8s.io/client-go/kubernetes"
 
@@ -28,6 +29,10 @@ type recorder struct {
 func (r *recorder) Register(collector prometheus.Collector) error {
 	r.collectors = append(r.collectors, collector)
 	return r.err
+}
+
+func (r *recorder) MustRegister(collectors ...prometheus.Collector) {
+	r.collectors = append(r.collectors, collectors...)
 }
 
 func writeMetrics(t *testing.T, doc *markdown) {
@@ -57,6 +62,11 @@ func writeMetrics(t *testing.T, doc *markdown) {
 	doc.paragraph("### gRPC metrics")
 	doc.paragraph("The server and every plugin expose these.")
 	doc.table(header, ofCalls.rows(t))
+	ofFiles := &recorder{}
+	transport.NewReloader(zap.NewNop(), ofFiles)
+	doc.paragraph("### TLS metrics")
+	doc.paragraph("The agent, the server and every plugin expose this.")
+	doc.table(header, ofFiles.rows(t))
 }
 
 // A description shows its parts only as text.

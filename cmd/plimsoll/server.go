@@ -80,8 +80,11 @@ func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	registry := transport.NewRegistry()
+	c.security.Reloader = transport.NewReloader(log, registry)
 	conns := map[string]*grpc.ClientConn{}
 	for _, provider := range file.Providers {
+		provider.Security.Reloader = c.security.Reloader
 		conn, err := transport.Dial(provider.Address, provider.Security)
 		if err != nil {
 			return fmt.Errorf("provider %s: %w", provider.Name, err)
@@ -96,7 +99,7 @@ func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
 		}
 		c.config.Clusters = append(c.config.Clusters, cluster)
 	}
-	return c.serve(ctx, log)
+	return c.serve(ctx, log, registry)
 }
 
 func (c *serverCommand) readClusters() (*serverconfig.File, error) {
@@ -112,8 +115,7 @@ func (c *serverCommand) readClusters() (*serverconfig.File, error) {
 	return serverconfig.Single(c.clusterName, c.providers, defaults)
 }
 
-func (c *serverCommand) serve(ctx context.Context, log *zap.Logger) error {
-	registry := transport.NewRegistry()
+func (c *serverCommand) serve(ctx context.Context, log *zap.Logger, registry *transport.Registry) error {
 	c.config.Logger, c.config.Metrics = log, registry
 	service, err := server.New(c.config)
 	if err != nil {
@@ -142,5 +144,6 @@ func (c *serverCommand) serve(ctx context.Context, log *zap.Logger) error {
 	defer context.AfterFunc(ctx, service.Close)()
 	parts.Go(func() error { return front.Serve(ctx, listener) })
 	parts.Go(func() error { return transport.ServeMonitoring(ctx, c.metricsAddress, registry, ctx.Err) })
+	parts.Go(func() error { return c.security.Reloader.Run(ctx) })
 	return parts.Wait()
 }

@@ -66,6 +66,7 @@ func (o *options) open(ctx context.Context, _ *zap.Logger) (kit.Backend, error) 
 	if o.timeout <= 0 {
 		return nil, fmt.Errorf("the timeout %v is not positive", o.timeout)
 	}
+	o.security.Reloader = transport.ReloaderFrom(ctx)
 	conn, err := transport.Dial(o.address, o.security)
 	if err != nil {
 		return nil, err

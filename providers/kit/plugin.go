@@ -87,6 +87,7 @@ func (p Plugin) serve(ctx context.Context, o serveOptions) error {
 		return err
 	}
 	registry := transport.NewRegistry()
+	o.security.Reloader = transport.NewReloader(log, registry)
 	server, err := transport.NewServer(transport.ServerOptions{Security: o.security, Logger: log, Metrics: registry})
 	if err != nil {
 		return err
@@ -99,7 +100,7 @@ func (p Plugin) serve(ctx context.Context, o serveOptions) error {
 	defer listener.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	backend, err := p.Open(ctx, log)
+	backend, err := p.Open(transport.WithReloader(ctx, o.security.Reloader), log)
 	if err != nil {
 		return err
 	}
@@ -113,5 +114,6 @@ func (p Plugin) serve(ctx context.Context, o serveOptions) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return server.Serve(ctx, listener) })
 	tasks.Go(func() error { return transport.ServeMonitoring(ctx, o.metrics, registry, nil) })
+	tasks.Go(func() error { return o.security.Reloader.Run(ctx) })
 	return tasks.Wait()
 }

@@ -56,6 +56,9 @@ func (s *Security) credentials() (credentials.TransportCredentials, error) {
 	}
 	r := &reloading{security: *s}
 	r.lastGood.Store(config)
+	if s.Reloader != nil {
+		s.Reloader.add(r)
+	}
 	return r, nil
 }
 
@@ -89,10 +92,18 @@ type reloading struct {
 	lastGood atomic.Pointer[tls.Config]
 }
 
-func (r *reloading) current() credentials.TransportCredentials {
-	if config, err := r.security.readFiles(); err == nil {
+func (r *reloading) reload() {
+	config, err := r.security.readFiles()
+	if err == nil {
 		r.lastGood.Store(config)
 	}
+	if reloader := r.security.Reloader; reloader != nil {
+		reloader.report(r.security, err)
+	}
+}
+
+func (r *reloading) current() credentials.TransportCredentials {
+	r.reload()
 	return credentials.NewTLS(r.lastGood.Load())
 }
 

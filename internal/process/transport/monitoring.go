@@ -13,8 +13,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
+// Registry holds a process's metrics.
+type Registry = prometheus.Registry
+
 // NewRegistry returns a metrics registry that has the Go runtime's and the process's series.
-func NewRegistry() *prometheus.Registry {
+func NewRegistry() *Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry

@@ -25,6 +25,8 @@ type Security struct {
 	ServerName string
 	// AllowPlaintext permits plaintext beyond loopback and Unix sockets.
 	AllowPlaintext bool
+	// Reloader, if set, is told when the files can no longer be loaded.
+	Reloader *Reloader
 
 	flagPrefix string
 }

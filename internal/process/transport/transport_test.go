@@ -17,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 	"google.golang.org/grpc"
@@ -136,6 +137,37 @@ func TestServerReloadsItsFiles(t *testing.T) {
 	if _, err := whoAmI(t, address, old); err == nil {
 		t.Error("the old authority's client was served")
 	}
+}
+
+func TestAFailedReloadIsLoggedAndCountedWithNoHandshake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		core, logs := observer.New(zap.InfoLevel)
+		registry, authority := prometheus.NewRegistry(), testcert.NewAuthority(t)
+		reloader := transport.NewReloader(zap.New(core), registry)
+		client, server := authority.Issue("client", time.Hour), authority.Issue("server", time.Hour)
+		client.Reloader, server.Reloader = reloader, reloader
+		defer must(transport.Dial("localhost:1", client)).Close()
+		must(transport.NewServer(transport.ServerOptions{Security: server}))
+		go func() { _ = reloader.Run(t.Context()) }()
+		after := func(minutes time.Duration, failures float64, lines int) {
+			t.Helper()
+			time.Sleep(minutes * time.Minute)
+			synctest.Wait()
+			if got := must(registry.Gather())[0].GetMetric()[0].GetCounter().GetValue(); got != failures || logs.Len() != lines {
+				t.Fatalf("%v failures and the log %v, want %v and %d lines", got, logs.All(), failures, lines)
+			}
+		}
+		after(2, 0, 0)
+		must(0, os.WriteFile(client.KeyFile, []byte("half written"), 0o600))
+		after(3, 3, 1)
+		if line := logs.All()[0]; line.Level != zap.WarnLevel || line.ContextMap()["certificate"] != client.CertFile {
+			t.Errorf("the log has %v", line)
+		}
+		authority.Renew(client, "client", time.Hour)
+		after(2, 3, 2)
+		must(0, os.Remove(server.CertFile))
+		after(1, 4, 3)
+	})
 }
 
 func TestConnectionEndsWithItsCertificateAndReturnsWithTheNext(t *testing.T) {
