@@ -127,6 +127,36 @@ func TestRefusalBacksTheGroupOffAtOnce(t *testing.T) {
 	})
 }
 
+func TestARefusalThatCouldBeOvertakenWaitsForTheCallToExpire(t *testing.T) {
+	for _, earlier := range []string{"this stream", "another stream"} {
+		t.Run(earlier, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dear, pod := group("dear", 0), pending("web", "")
+				dear.PricePerHour, pod.Spec.Constraints = new(2.0), nil
+				cloud := newCloud(group("cheap", 0), dear)
+				r := start(t, cluster("c", cloud.as(t, "p")))
+				cloud.inject(faults{before: failWith(codes.Unavailable)})
+				a := r.connect(opening{snapshot: pods(pod)})
+				pass(100 * time.Millisecond)
+				cloud.inject(faults{before: failWith(codes.ResourceExhausted)})
+				if earlier == "another stream" {
+					a.hangUp()
+					a = r.connect(opening{snapshot: pods(pod), ledger: a.stored()})
+				}
+				pass(5 * time.Second)
+				cloud.inject(faults{})
+				pass(29 * time.Second)
+				expectChanges(t, cloud, "grow cheap 0>1", "grow cheap 0>1")
+				pass(2 * time.Second)
+				expectChanges(t, cloud, "grow cheap 0>1", "grow cheap 0>1", "grow dear 0>1")
+				if got := statusIn(a.lastPlan(), "cheap"); !strings.Contains(got.GetBackoffMessage(), "injected") {
+					t.Errorf("the group is %v", got)
+				}
+			})
+		})
+	}
+}
+
 func TestStatusTable(t *testing.T) {
 	want := map[codes.Code]string{codes.OK: "done", codes.Aborted: "stale", codes.FailedPrecondition: "stale"}
 	for _, code := range []codes.Code{

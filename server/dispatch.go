@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -22,7 +23,7 @@ const (
 type dispatcher struct {
 	tenant *tenant
 	log    *zap.Logger
-	// pending has the ledger's call for each group.
+	// pending has the ledger's call for each group. It is nil before the first ledger.
 	pending  map[string]*pendingCall
 	answers  chan answer
 	attempts sync.WaitGroup
@@ -35,6 +36,8 @@ type pendingCall struct {
 	sending bool
 	last    outcome
 	resend  time.Time
+	// inherited is set for a call that the stream began with, which another stream may have sent.
+	inherited bool
 }
 
 type answer struct {
@@ -47,16 +50,16 @@ func newDispatcher(t *tenant, log *zap.Logger) *dispatcher {
 }
 
 // follow takes its calls from a committed ledger, and drops all others.
-func (d *dispatcher) follow(ledger *pb.Ledger) {
+func (d *dispatcher) follow(committed *pb.Ledger) {
 	pending := map[string]*pendingCall{}
-	for _, record := range ledger.GetGroups() {
+	for _, record := range committed.GetGroups() {
 		call := record.GetCall()
 		if methodOf(call) == "" || call.GetRefused() {
 			continue
 		}
 		p := d.pending[record.GetName()]
 		if p == nil || p.call.GetId() != call.GetId() {
-			p = &pendingCall{}
+			p = &pendingCall{inherited: d.pending == nil}
 		}
 		p.call = call
 		pending[record.GetName()] = p
@@ -113,12 +116,20 @@ func (d *dispatcher) nextResend(now time.Time) time.Time {
 }
 
 // addRefusals tells the decision of the refusals that the ledger does not record yet.
-func (d *dispatcher) addRefusals(groups *pb.Groups) {
+func (d *dispatcher) addRefusals(groups *pb.Groups, now time.Time) {
 	for _, group := range groups.GetGroups() {
-		if p := d.pending[group.GetListing().GetName()]; p != nil {
+		if p := d.pending[group.GetListing().GetName()]; p != nil && !p.mayBeOvertaken(now) {
 			group.Refusal = p.last.refusal
 		}
 	}
+}
+
+// mayBeOvertaken reports whether another attempt at a growth could still succeed after this one was
+// refused. Until it cannot, the machines must not be bought elsewhere: a plugin that has restarted,
+// or another replica of it, does not know of the refusal.
+func (p *pendingCall) mayBeOvertaken(now time.Time) bool {
+	expiry := p.call.GetNotAfter().AsTime().Add(ledger.ClockSkew)
+	return p.call.GetKind() == pb.CallKind_CALL_KIND_GROW && (p.inherited || p.tries > 1) && now.Before(expiry)
 }
 
 func (d *dispatcher) logOutcome(provider, group string, call *pb.Call, result outcome) {

@@ -14,6 +14,7 @@ import (
 const (
 	proposalCommitted = "committed"
 	proposalRejected  = "rejected"
+	proposalTooLarge  = "too_large"
 )
 
 // metrics are the server's series. Every label's values come from the configuration or from a
@@ -50,7 +51,7 @@ func newMetrics(registry prometheus.Registerer) (*metrics, error) {
 		lastRound: gauge("last_round_timestamp_seconds", "Unix time at which the last round ended."),
 		streamsEnded: counter("streams_ended_total",
 			"Streams that ended, by status code. The cluster is empty for one that was refused at its hello.", "cluster", "code"),
-		proposals: counter("proposals_total", "Proposed ledgers, by whether the agent committed or rejected them.", "cluster", "outcome"),
+		proposals: counter("proposals_total", "Proposed ledgers, by whether the agent committed or rejected them, or they were too_large to send.", "cluster", "outcome"),
 		calls: counter("provider_calls_total",
 			"Listings and calls, by status code; Refused for a deletion that was refused for an instance.", "cluster", "provider", "method", "code"),
 		decisionTime: histogram("decision_duration_seconds", "Time that a round spent deciding.", "cluster"),
@@ -74,6 +75,7 @@ func (m *metrics) declare(t *tenant) {
 	m.streamsEnded.WithLabelValues(t.name, codes.OK.String())
 	m.proposals.WithLabelValues(t.name, proposalCommitted)
 	m.proposals.WithLabelValues(t.name, proposalRejected)
+	m.proposals.WithLabelValues(t.name, proposalTooLarge)
 }
 
 // forget drops the readings of a cluster that this replica no longer serves.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -69,6 +70,9 @@ func (t *tenant) plan(ctx context.Context, request *pb.PlanRequest, m *mirror) (
 	plan, next, err := decision.Decide(m.cluster, inv.groups, chosen, request.GetLedger(), now)
 	if err != nil {
 		return nil, err
+	}
+	if err := ledger.CheckSize(next); err != nil {
+		plan.Warnings = append(plan.Warnings, "a live round could not carry this plan out: "+err.Error())
 	}
 	finishPlan(plan, time.Since(began), inv.failures)
 	return &pb.PlanResponse{Plan: plan, Ledger: next}, nil

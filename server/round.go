@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -19,7 +20,7 @@ func (s *session) runRound(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.calls.addRefusals(inventory.groups)
+	s.calls.addRefusals(inventory.groups, now)
 
 	listed := time.Now()
 	plan, next, err := s.mirror.cluster.Decide(decision.Input{
@@ -31,8 +32,14 @@ func (s *session) runRound(ctx context.Context) error {
 	deciding := time.Since(listed)
 
 	s.round++
+	withheld := false
 	if !proto.Equal(next, s.ledger) {
-		s.proposal = next
+		withheld = s.propose(next)
+	}
+	if withheld {
+		plan, next = haltedPlan(plan), s.ledger
+	} else {
+		s.oversized = 0
 	}
 	s.usable = inventory.usable
 	for _, group := range plan.GetStatus().GetGroups() {
@@ -51,11 +58,26 @@ func (s *session) runRound(ctx context.Context) error {
 	}
 	s.waitingSince = time.Now()
 	s.tenant.metrics.observeRound(s.tenant.name, inventory.groups, s.mirror.cluster.Objects(), deciding, time.Since(now))
-	if s.proposal == nil {
+	if s.proposal == nil && !withheld {
 		s.rejected = 0
 		s.dispatch(ctx)
 	}
 	return nil
+}
+
+// propose makes next the round's proposal, or reports that it is withheld for its size.
+func (s *session) propose(next *pb.Ledger) (withheld bool) {
+	err := ledger.CheckSize(next)
+	if err == nil {
+		s.proposal = next
+		return false
+	}
+	if s.oversized == 0 {
+		s.log.Error("cannot propose the round's ledger", zap.Error(err))
+	}
+	s.oversized++
+	s.tenant.metrics.proposals.WithLabelValues(s.tenant.name, proposalTooLarge).Inc()
+	return true
 }
 
 // finishPlan adds what only the server knows.
@@ -68,9 +90,9 @@ func finishPlan(plan *pb.Plan, deciding time.Duration, failures []string) {
 }
 
 // isGrowing reports whether a growth is in flight or deferred.
-func isGrowing(plan *pb.Plan, ledger *pb.Ledger) bool {
+func isGrowing(plan *pb.Plan, next *pb.Ledger) bool {
 	nodes := plan.GetStatus().GetNodes()
-	return nodes.GetUnregistered() > 0 || nodes.GetStarting() > 0 || len(ledger.GetPurchases()) > 0 ||
+	return nodes.GetUnregistered() > 0 || nodes.GetStarting() > 0 || len(next.GetPurchases()) > 0 ||
 		slices.ContainsFunc(plan.GetScaleUps(), func(up *pb.ScaleUp) bool { return !up.GetDryRun() })
 }
 

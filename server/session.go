@@ -14,9 +14,6 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// maxLedgerBytes is above what a ConfigMap can hold.
-const maxLedgerBytes = 4 << 20
-
 // session is the life of one stream after its hello. One goroutine runs it, and it keeps to this:
 //
 //   - Nothing is decided before the whole snapshot and a ledger have come.
@@ -51,7 +48,7 @@ type session struct {
 	warnings map[string]bool
 
 	// These count rounds in a row.
-	rejected, failedListings int
+	rejected, oversized, failedListings int
 }
 
 func newSession(t *tenant, m *mirror, dryRun bool, send func(*pb.SyncResponse) error, log *zap.Logger) *session {
@@ -201,13 +198,6 @@ func (s *session) checkCommitted(committed *pb.Committed) error {
 		return malformed("revision %d of the ledger came after revision %d", ledger.GetRevision(), s.ledger.GetRevision())
 	}
 	return checkLedgerSize(ledger)
-}
-
-func checkLedgerSize(ledger *pb.Ledger) error {
-	if size := proto.Size(ledger); size > maxLedgerBytes {
-		return tooLarge("the ledger", size, maxLedgerBytes)
-	}
-	return nil
 }
 
 // dispatch sends the committed ledger's calls, and asks for the round that their repeats need.

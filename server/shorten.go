@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// listBytes is the room of each list that grows with pods or nodes. Together with a ledger,
-	// they stay well under the 4 MiB that a gRPC client accepts by default.
+	// listBytes is the room of each list that grows with pods or nodes. Together with an ordinary
+	// ledger, they stay well under the 4 MiB that a gRPC client accepts by default.
 	listBytes = 256 << 10
 	// entryBytes is the most that a list spends on an entry's tag and length.
 	entryBytes = 4

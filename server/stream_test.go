@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -58,7 +59,7 @@ func badStreams() []badStream {
 }
 
 func TestBadStreamEndsAlone(t *testing.T) {
-	huge := &pb.Ledger{Priorities: strings.Repeat("x", maxLedgerBytes)}
+	huge := &pb.Ledger{Priorities: strings.Repeat("x", ledger.MaxBytes)}
 	for _, tc := range append(badStreams(), badStream{requests{hello(nil), snapshotEnd(0), committed(huge, 0)}, codes.ResourceExhausted, "the ledger has"}) {
 		synctest.Test(t, func(t *testing.T) {
 			cloud := newCloud(group("a", 0))

@@ -14,7 +14,7 @@ import (
 
 const (
 	// clockSkew is how far a provider's clock may lag, so how long past not_after a call may land.
-	clockSkew = 5 * time.Second
+	clockSkew = ledger.ClockSkew
 	// lapsesToBackOff allows one call to expire for an outage, but not one after another.
 	lapsesToBackOff = 2
 )

@@ -108,8 +108,9 @@ func (g *Group) wasMember(providerID uint64) bool {
 // assess works out the node's state, as far as that does not depend on its group's template.
 func (s *State) assess(node *Node) {
 	// In a live round the ToBeDeleted taint is Plimsoll's own, and the agent lifts any that no
-	// removal accounts for. Otherwise it is a sign that somebody else is draining the node.
-	if node.Taint(keys.ToBeDeletedTaint) != nil && node.removal == nil && node.Group != nil && !node.Group.DryRun && s.Live {
+	// removal accounts for. Otherwise, or if the agent says so, somebody else is draining the node.
+	lifted := s.Live && node.Group != nil && !node.Group.DryRun && !node.Node.GetForeignDrain()
+	if lifted && node.removal == nil && node.Taint(keys.ToBeDeletedTaint) != nil {
 		node.Taints = without(node.Taints, func(key string) bool { return key == keys.ToBeDeletedTaint })
 	}
 	switch startup := slices.IndexFunc(node.Taints, func(t *providerv1.Taint) bool { return s.startupTaint(t.GetKey()) }); {

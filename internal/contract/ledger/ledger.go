@@ -11,6 +11,7 @@ import (
 	"io"
 	"strconv"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -19,6 +20,9 @@ import (
 
 // Format is the format that this release writes, and the newest that it reads.
 const Format = 1
+
+// ClockSkew is how far a provider's clock may lag, so how long past not_after a call may land.
+const ClockSkew = 5 * time.Second
 
 // Where the agent keeps the ledger unless it is told otherwise.
 const (
@@ -35,12 +39,17 @@ const (
 	StatusKey = "status.json"
 )
 
+const magic = "plimsoll-ledger "
+
+// The limits on a ledger's size, for the agent and the server alike. Clusters hold ledgers up to
+// these, so they can never be lowered.
 const (
-	magic = "plimsoll-ledger "
+	// MaxBytes bounds the message, and so what a damaged ledger can expand to.
+	MaxBytes = 8 << 20
 	// maxStored leaves room for metadata under a ConfigMap's limit of 1 MiB.
 	maxStored = 900 << 10
-	// maxMessage bounds what a damaged ledger can expand to.
-	maxMessage = 8 << 20
+	// FirstServerMaxBytes is all that a server which sends no hello accepts, though it proposes more.
+	FirstServerMaxBytes = 4 << 20
 )
 
 var (
@@ -48,6 +57,8 @@ var (
 	ErrNewer = errors.New("the ledger was written by a newer release of Plimsoll")
 	// ErrDamaged is the error for bytes that are no ledger.
 	ErrDamaged = errors.New("the ledger is damaged")
+	// ErrTooLarge is the error for a ledger that cannot be stored for its size.
+	ErrTooLarge = errors.New("the ledger is too large")
 )
 
 // zippers are reused, as a new one takes most of a mebibyte.
@@ -70,11 +81,22 @@ func Encode(ledger *pb.Ledger) ([]byte, error) {
 	if err := errors.Join(err, zipper.Close()); err != nil {
 		return nil, fmt.Errorf("compressing the ledger: %w", err)
 	}
-	if len(message) > maxMessage || stored.Len() > maxStored {
-		return nil, fmt.Errorf("the ledger is too large: %d bytes, %d when compressed; the limits are %d and %d",
-			len(message), stored.Len(), maxMessage, maxStored)
+	if len(message) > MaxBytes || stored.Len() > maxStored {
+		return nil, fmt.Errorf("%w: %d bytes, %d when compressed; the limits are %d and %d",
+			ErrTooLarge, len(message), stored.Len(), MaxBytes, maxStored)
 	}
 	return stored.Bytes(), nil
+}
+
+// CheckSize returns the [ErrTooLarge] that Encode would, or nil. It is cheap for an ordinary ledger.
+func CheckSize(ledger *pb.Ledger) error {
+	if proto.Size(ledger) < maxStored/2 {
+		return nil // Compression never doubles it.
+	}
+	if _, err := Encode(ledger); errors.Is(err, ErrTooLarge) {
+		return err
+	}
+	return nil
 }
 
 // Decode reads stored bytes. Its error is [ErrNewer] or [ErrDamaged].
@@ -125,12 +147,12 @@ func expand(compressed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("expanding it: %w", err)
 	}
-	message, err := io.ReadAll(io.LimitReader(unzipper, maxMessage+1))
+	message, err := io.ReadAll(io.LimitReader(unzipper, MaxBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("expanding it: %w", err)
 	}
-	if len(message) > maxMessage {
-		return nil, fmt.Errorf("it expands to more than %d bytes", maxMessage)
+	if len(message) > MaxBytes {
+		return nil, fmt.Errorf("it expands to more than %d bytes", MaxBytes)
 	}
 	return message, nil
 }
