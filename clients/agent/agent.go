@@ -71,7 +71,8 @@ type Config struct {
 	AgentNodes labels.Selector
 	// ManagedNodes selects the only nodes that the agent taints or removes. By default it selects all.
 	ManagedNodes labels.Selector
-	// MaxConcurrentRemovals bounds the nodes on their way out, whatever the server asks.
+	// MaxConcurrentRemovals bounds the nodes that are draining, or drained with their machines' deletion
+	// not yet ordered, whatever the server asks.
 	MaxConcurrentRemovals int
 
 	Logger *zap.Logger

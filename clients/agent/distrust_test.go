@@ -81,6 +81,43 @@ func TestLimitsCountTheRemovalsUnderWay(t *testing.T) {
 	}
 }
 
+func TestMachinesThatAreTerminatingHoldNoPlaceUnderTheLimit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.put(newNode("a"), newNode("b"), newNode("c"), newNode("d"), newNode("e"))
+		p := w.start(agent.Config{MaxConcurrentRemovals: 1})
+		for _, node := range []string{"a", "b", "c"} {
+			w.commit(removing(node, empty))
+			w.wait(10 * time.Second)
+			w.wantPhase(node, drained, "")
+			w.commit(deletingMachine(node))
+			w.commit(func(l *pb.Ledger) { l.Groups[0].Call = nil }) // A listing shows it terminating.
+		}
+		// A new leader counts as the old one did.
+		p.kill()
+		w.start(agent.Config{MaxConcurrentRemovals: 1})
+		w.wait(20 * time.Second)
+		w.commit(removing("d", empty))
+		w.commit(removing("e", empty))
+		w.wait(10 * time.Second)
+		w.wantPhase("d", drained, "")
+		w.wantPhase("e", failed, "--max-concurrent-removals of 1")
+		w.wantTaints("a", keys.ToBeDeletedTaint)
+	})
+}
+
+func TestATerminatingNodeIsNoHomeForTheAgent(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.put(newNode("a", labelled("trusted")), newNode("b", labelled("trusted")))
+		w.start(agent.Config{AgentNodes: selecting("trusted")})
+		w.commit(removing("a", empty))
+		w.wait(10 * time.Second)
+		w.commit(deletingMachine("a"))
+		w.commit(removing("b", empty))
+		w.wait(10 * time.Second)
+		w.wantPhase("b", failed, "last node that can run")
+	})
+}
+
 func TestTheServerLearnsWhichNodesToLeave(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.put(newNode("a", labelled("trusted"), labelled("ours")), newNode("b"))
@@ -111,6 +148,7 @@ func TestProposalsThatTheAgentRejects(t *testing.T) {
 		"a call for a draining node": func(l *pb.Ledger) { callDeleting(l, "busy") },
 		"a call for any other node":  func(l *pb.Ledger) { callDeleting(l, "idle") },
 		"a call for a vanished node": func(l *pb.Ledger) { removing("dead", vanished)(l); callDeleting(l, "dead") },
+		"deleting with no call":      func(l *pb.Ledger) { removalOf(l, "clear").Phase = deleting },
 		"a call without its removal": func(l *pb.Ledger) { l.Removals = nil; callDeleting(l, "clear") },
 		"another node's drain as its own": func(l *pb.Ledger) {
 			removal := removalOf(l, "clear")

@@ -124,7 +124,8 @@ func (a *agent) lead(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, ledger.ErrNewer), errors.Is(err, ledger.ErrDamaged):
-			return fmt.Errorf("ConfigMap %s/%s: %w; it is left as it is: delete it to start afresh", a.Namespace, a.LedgerName, err)
+			return a.standDown(ctx, fmt.Errorf("ConfigMap %s/%s: %w; it is left as it is: delete it to start afresh",
+				a.Namespace, a.LedgerName, err))
 		}
 		a.metrics.APIError()
 		a.Logger.Warn("cannot claim the ledger", zap.Error(err))

@@ -24,6 +24,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -41,7 +42,7 @@ func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, cluster: simcluster.New(simcluster.Options{}), server: &server{t: t}, listener: bufconn.Listen(1 << 20)}
-		grpcServer := grpc.NewServer()
+		grpcServer := grpc.NewServer(grpc.MaxRecvMsgSize(transport.MaxMessageBytes))
 		pb.RegisterDecisionServiceServer(grpcServer, w.server)
 		go func() { _ = grpcServer.Serve(w.listener) }()
 		t.Cleanup(grpcServer.Stop)
@@ -202,6 +203,7 @@ func (w *world) start(config agent.Config) *process {
 	w.Helper()
 	p := &process{registry: prometheus.NewPedanticRegistry()}
 	conn, err := grpc.NewClient("passthrough:///server", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxMessageBytes)),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) }))
 	if err == nil && config.Client == nil {
 		config.Client, err = w.cluster.Client("agent", func(next http.RoundTripper) http.RoundTripper {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -43,7 +45,7 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 
 	l := &leadership{agent: a, store: store, cache: clustercache.New(clustercache.Options{
 		Clients: kinds.Clients{Typed: a.Client, Dynamic: a.Dynamic},
-		Log:     a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch,
+		Log:     a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch, ForeignDrain: a.limits().ForeignDrain,
 		PriorityNamespace: a.PriorityNamespace, YuniKornNamespace: a.YuniKornNamespace,
 	})}
 	l.reporters = append(l.reporters, a.metrics.Round, (&report.Journal{Log: a.Logger}).Round)
@@ -52,7 +54,9 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 		Hello:  a.hello(),
 		Cache:  l.cache, Store: store, Metrics: a.metrics, Log: a.Logger, Round: l.round,
 	}).Run}
-	if !a.DryRun {
+	if a.DryRun {
+		loops = append(loops, l.watchStranded)
+	} else {
 		loops = append(loops, l.addWriters()...)
 	}
 
@@ -81,7 +85,7 @@ func (a *agent) hello() *pb.Hello {
 }
 
 func (a *agent) limits() guard.Limits {
-	return guard.Limits{Nodes: a.ManagedNodes, MaxRemovals: a.MaxConcurrentRemovals}
+	return guard.Limits{Nodes: a.ManagedNodes, MaxRemovals: a.MaxConcurrentRemovals, Install: a.Namespace + "/" + a.LedgerName}
 }
 
 // addWriters sets up everything that writes to the cluster, and returns its loops.
@@ -102,8 +106,8 @@ func (l *leadership) addWriters() []func(context.Context) {
 	return loops
 }
 
-func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
-	outcome, err := l.commit(ctx, response.GetProposal())
+func (l *leadership) round(ctx context.Context, response *pb.SyncResponse, maxLedgerBytes int) {
+	outcome, err := l.commit(ctx, response.GetProposal(), maxLedgerBytes)
 	if ctx.Err() != nil || errors.Is(err, ledgerstore.ErrLost) {
 		return
 	}
@@ -120,13 +124,16 @@ func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
 }
 
 // commit stores the proposal whole, or not at all.
-func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger) (report.Outcome, error) {
+func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger, maxBytes int) (report.Outcome, error) {
 	stored, _ := l.store.Current()
 	switch {
 	case proposal == nil:
 		return report.Unchanged, nil
 	case !guard.Follows(stored, proposal):
 		return report.Stale, nil
+	}
+	if size := proto.Size(proposal); size > maxBytes {
+		return report.Rejected, fmt.Errorf("%w: it has %d bytes, and the server accepts %d", ledger.ErrTooLarge, size, maxBytes)
 	}
 	if err := l.cache.Stale(); err != nil {
 		return report.Failed, err

@@ -27,6 +27,8 @@ type stream struct {
 	grpc   pb.DecisionService_SyncServer
 	hangUp context.CancelFunc
 	rounds uint64
+	// hello goes with the first round.
+	hello *pb.ServerHello
 
 	received  []*pb.SyncRequest
 	objects   int
@@ -125,6 +127,7 @@ func (w *world) round(st *stream, plan *pb.Plan, edit func(*pb.Ledger)) (accepte
 	w.server.mu.Lock()
 	st.rounds++
 	response := &pb.SyncResponse{Round: st.rounds, Plan: plan, Proposal: proto.CloneOf(st.committed)}
+	response.Hello, st.hello = st.hello, nil
 	w.server.mu.Unlock()
 	if edit == nil {
 		response.Proposal = nil

@@ -51,7 +51,7 @@ const (
 	ScaleDownDisabled   = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	DelayDeletionPrefix = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 	EscalatorNoDelete   = "atlassian.com/no-delete"
-	// Tainted tells the agent's hard and soft taints from another autoscaler's.
+	// Tainted names the install whose hard and soft taints a node has, by its ledger's NAMESPACE/NAME.
 	Tainted = "plimsoll.dev/tainted"
 )
 

@@ -173,7 +173,19 @@ func (w *World) followLedger() {
 	}
 }
 
+// install is what the agent marks the nodes that it taints with.
+const install = ledger.DefaultNamespace + "/" + ledger.DefaultName
+
+// foreignMark reports whether a node's taints are another install's. Unlike the real agent, this one
+// never takes them over.
+func foreignMark(annotations map[string]string) bool {
+	return cmp.Or(annotations[keys.Tainted], install) != install
+}
+
 func (w *World) syncTaints(n *node, group string) {
+	if foreignMark(n.Annotations) {
+		return
+	}
 	hard, soft := w.hardTaint(n), w.softTaint(n)
 	marked, wanted := metav1.HasAnnotation(n.ObjectMeta, keys.Tainted), hard != nil || soft != nil
 	// Another autoscaler may still run a group that is in dry run, so its taints are left there.
@@ -186,7 +198,7 @@ func (w *World) syncTaints(n *node, group string) {
 	}
 	switch {
 	case wanted && !marked:
-		metav1.SetMetaDataAnnotation(&n.ObjectMeta, keys.Tainted, "true")
+		metav1.SetMetaDataAnnotation(&n.ObjectMeta, keys.Tainted, install)
 		w.touch(n.Node)
 	case marked && !wanted:
 		delete(n.Annotations, keys.Tainted)

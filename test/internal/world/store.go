@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -82,6 +83,9 @@ func (s *store) takeDelta(snapshot bool) *pb.Delta {
 	}
 	for _, object := range s.others {
 		add(object)
+	}
+	for _, n := range delta.GetNodes() {
+		n.ForeignDrain = foreignMark(n.GetAnnotations()) && s.node(n.GetName()).taint(keys.ToBeDeletedTaint) != nil
 	}
 	if !snapshot {
 		delta.Removals = s.removals

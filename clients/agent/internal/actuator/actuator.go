@@ -47,9 +47,10 @@ type Actuator struct {
 	steered atomic.Pointer[[]string]
 
 	// Only the loop touches these.
-	drains   []*drain
-	softRate *rate.Limiter
-	workers  sync.WaitGroup
+	drains       []*drain
+	foreignSince map[foreignMark]time.Time
+	softRate     *rate.Limiter
+	workers      sync.WaitGroup
 }
 
 // New returns an Actuator that is not yet running.

@@ -25,14 +25,20 @@ type desiredTaints struct {
 	removals map[string][]*pb.Removal
 	unneeded map[string]*pb.Unneeded
 	changes  map[string]*pb.TaintChange
+	// named are the nodes that the ledger removes, has failed to remove, or finds unneeded.
+	named map[string]bool
+	// abandoned are the marks that another install has left for too long.
+	abandoned map[foreignMark]bool
 }
 
 func (a *Actuator) desiredTaintsOf(ledger *pb.Ledger, members guard.Members) *desiredTaints {
 	desired := &desiredTaints{
 		limits: a.Limits, members: members, steered: *a.steered.Load(), doomed: guard.Doomed(ledger),
 		removals: map[string][]*pb.Removal{}, unneeded: map[string]*pb.Unneeded{}, changes: map[string]*pb.TaintChange{},
+		named: map[string]bool{}, abandoned: map[foreignMark]bool{},
 	}
 	for _, removal := range ledger.GetRemovals() {
+		desired.named[removal.GetNode()] = true
 		phase := removal.GetPhase()
 		refused := phase == pb.RemovalPhase_REMOVAL_PHASE_DRAINING && a.drainOf(removal) == nil
 		if phase != pb.RemovalPhase_REMOVAL_PHASE_FAILED && !refused {
@@ -41,7 +47,7 @@ func (a *Actuator) desiredTaintsOf(ledger *pb.Ledger, members guard.Members) *de
 	}
 	for _, unneeded := range ledger.GetUnneeded() {
 		if !unneeded.GetDryRun() {
-			desired.unneeded[unneeded.GetNode()] = unneeded
+			desired.unneeded[unneeded.GetNode()], desired.named[unneeded.GetNode()] = unneeded, true
 		}
 	}
 	for _, change := range ledger.GetTaintChanges() {
@@ -56,6 +62,8 @@ type edits struct {
 	taints map[string]*corev1.Taint
 	// mark and unmark set and clear the annotation that says whose the hard and soft taints are.
 	mark, unmark bool
+	// removing is set for a node that is to have the hard taint.
+	removing bool
 }
 
 func (e *edits) set(key string, taint *corev1.Taint) {
@@ -67,11 +75,11 @@ func (e *edits) set(key string, taint *corev1.Taint) {
 
 func (e *edits) none() bool { return len(e.taints) == 0 && !e.mark && !e.unmark }
 
-// urgent reports whether they bear on where pods can run. DeletionCandidate is only a hint.
+// urgent reports whether they bear on where pods can run, or hold up a drain. DeletionCandidate is only a hint.
 func (e *edits) urgent() bool {
 	_, hard := e.taints[keys.ToBeDeletedTaint]
 	_, policy := e.taints[keys.EscalatorTaint]
-	return hard || policy
+	return hard || policy || e.removing && e.mark
 }
 
 func (e *edits) apply(taints []corev1.Taint) []corev1.Taint {
@@ -93,8 +101,11 @@ func (desired *desiredTaints) edits(node *pb.Node) edits {
 		hard, soft *corev1.Taint
 		group      string
 	)
+	owner := desired.owner(node)
 	if desired.limits.Touch(node) == nil {
 		group, hard = desired.members.Group(node), desired.hardTaint(node)
+	} else if owner == guard.ThisInstall && desired.deleting(node) {
+		return e // Its labels changed too late to save it, so it must still take no pods.
 	}
 	if group != "" {
 		if unneeded := desired.unneeded[node.GetName()]; unneeded != nil {
@@ -102,7 +113,12 @@ func (desired *desiredTaints) edits(node *pb.Node) edits {
 		}
 		desired.policyEdit(&e, node)
 	}
-	_, marked := node.GetAnnotations()[keys.Tainted]
+	// Neither install changes the other's hard taint, so even two that share a node do not fight over it.
+	startsRemoval := hard != nil && !hasTaint(node, keys.ToBeDeletedTaint)
+	if owner == guard.OtherInstall && !startsRemoval && !desired.abandoned[markOf(node)] {
+		return e
+	}
+	marked := owner != guard.Unmarked
 	ours := marked || group != "" && slices.Contains(desired.steered, group)
 	for key, want := range map[string]*corev1.Taint{keys.ToBeDeletedTaint: hard, keys.DeletionCandidateTaint: soft} {
 		has := findTaint(node, key)
@@ -111,8 +127,29 @@ func (desired *desiredTaints) edits(node *pb.Node) edits {
 		}
 	}
 	wanted := hard != nil || soft != nil
-	e.mark, e.unmark = wanted && !marked, marked && !wanted
+	e.mark, e.unmark = wanted && node.GetAnnotations()[keys.Tainted] != desired.limits.Install, marked && !wanted
+	e.removing = hard != nil
 	return e
+}
+
+// owner also knows an unnamed mark by the ledger, on a node that has since left the selector.
+func (desired *desiredTaints) owner(node *pb.Node) guard.Owner {
+	if node.GetAnnotations()[keys.Tainted] == guard.UnnamedMark && desired.named[node.GetName()] {
+		return guard.ThisInstall
+	}
+	return desired.limits.Owner(node)
+}
+
+// scales reports whether the node is this install's to taint, in a group that is not in dry run.
+func (desired *desiredTaints) scales(node *pb.Node) bool {
+	return desired.limits.Touch(node) == nil && slices.Contains(desired.steered, desired.members.Group(node))
+}
+
+// deleting reports whether the deletion of the node's machine has been committed.
+func (desired *desiredTaints) deleting(node *pb.Node) bool {
+	return desired.doomed[node.GetProviderId()] || slices.ContainsFunc(desired.removals[node.GetName()], func(r *pb.Removal) bool {
+		return guard.Concerns(r, node) && r.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DELETING
+	})
 }
 
 func (desired *desiredTaints) hardTaint(node *pb.Node) *corev1.Taint {

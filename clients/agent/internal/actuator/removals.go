@@ -59,16 +59,15 @@ func (a *Actuator) stopCancelledDrains(ledger *pb.Ledger) {
 // admitDrains takes on the removals that are within the agent's limits, and returns the others.
 func (a *Actuator) admitDrains(ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) []refusal {
 	var (
-		leaving []string
-		waiting []*pb.Removal
-		refused []refusal
+		underWay, waiting []*pb.Removal
+		refused           []refusal
 	)
 	for _, removal := range ledger.GetRemovals() {
 		switch phase := removal.GetPhase(); {
 		case phase == pb.RemovalPhase_REMOVAL_PHASE_DRAINING && a.drainOf(removal) == nil:
 			waiting = append(waiting, removal)
 		case phase != pb.RemovalPhase_REMOVAL_PHASE_FAILED && guard.Concerns(removal, nodes[removal.GetNode()]):
-			leaving = append(leaving, removal.GetNode())
+			underWay = append(underWay, removal)
 		}
 	}
 	// The drains that an earlier leader began keep their places.
@@ -80,7 +79,7 @@ func (a *Actuator) admitDrains(ledger *pb.Ledger, members guard.Members, nodes m
 	}
 	slices.SortStableFunc(waiting, func(x, y *pb.Removal) int { return cmp.Compare(rank(x), rank(y)) })
 	for _, removal := range waiting {
-		err := a.Limits.Drain(removal, members, nodes, leaving)
+		err := a.Limits.Drain(removal, members, nodes, underWay)
 		if err == nil && ledger.GetDrainRules() == nil {
 			err = errors.New("the ledger has no drain rules")
 		}
@@ -88,7 +87,7 @@ func (a *Actuator) admitDrains(ledger *pb.Ledger, members guard.Members, nodes m
 			refused = append(refused, refusal{removal, err})
 			continue
 		}
-		leaving = append(leaving, removal.GetNode())
+		underWay = append(underWay, removal)
 		a.drains = append(a.drains, &drain{actuator: a, removal: removal, admitted: time.Now()})
 	}
 	return refused

@@ -28,6 +28,7 @@ const (
 // syncTaints writes the taints that the nodes lack and lifts those that they should not have.
 func (a *Actuator) syncTaints(ctx context.Context, ledger *pb.Ledger, members guard.Members, nodes map[string]*pb.Node) (unfinished bool, err error) {
 	desired := a.desiredTaintsOf(ledger, members)
+	a.trackForeignMarks(desired, nodes)
 	// The map's random order keeps a few nodes that cannot be written from starving the rest.
 	var urgent, hints []string
 	for name, node := range nodes {
@@ -95,10 +96,14 @@ func (a *Actuator) syncNode(ctx context.Context, name string, ledger *pb.Ledger,
 	case editsHard && hard != nil:
 		a.Events.Node(name, string(node.UID), corev1.EventTypeNormal, "ScaleDown", "marked the node for removal")
 	case editsHard:
-		a.Log.Info("lifted the removal taint", zap.String("node", name))
-		a.Events.Node(name, string(node.UID), corev1.EventTypeNormal, "ClusterAutoscalerCleanup", "the node is no longer marked for removal")
+		a.announceLifted(node)
 	}
 	return nil
+}
+
+func (a *Actuator) announceLifted(node *corev1.Node) {
+	a.Log.Info("lifted the removal taint", zap.String("node", node.Name))
+	a.Events.Node(node.Name, string(node.UID), corev1.EventTypeNormal, "ClusterAutoscalerCleanup", "the node is no longer marked for removal")
 }
 
 // patch leaves alone the fields that this client's types do not know, as an update would not. It
@@ -106,7 +111,7 @@ func (a *Actuator) syncNode(ctx context.Context, name string, ledger *pb.Ledger,
 func (a *Actuator) patch(ctx context.Context, node *corev1.Node, e *edits) error {
 	metadata := map[string]any{"resourceVersion": node.ResourceVersion}
 	if e.mark {
-		metadata["annotations"] = map[string]any{keys.Tainted: "true"}
+		metadata["annotations"] = map[string]any{keys.Tainted: a.Limits.Install}
 	} else if e.unmark {
 		metadata["annotations"] = map[string]any{keys.Tainted: nil}
 	}

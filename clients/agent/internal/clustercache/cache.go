@@ -29,7 +29,9 @@ type Options struct {
 	// AgentNodes selects the nodes on which the agent can run.
 	AgentNodes labels.Selector
 	// Untouchable says why the agent would refuse to remove a node, or returns nil.
-	Untouchable       func(*pb.Node) error
+	Untouchable func(*pb.Node) error
+	// ForeignDrain reports whether a node has a ToBeDeleted taint that the agent leaves alone.
+	ForeignDrain      func(*pb.Node) bool
 	PriorityNamespace string
 	// YuniKornNamespace is empty if YuniKorn's ConfigMaps are not to be watched.
 	YuniKornNamespace string
@@ -176,6 +178,7 @@ func (c *Cache) Pod(namespace, name string) *pb.Pod {
 func (c *Cache) TrimNode(node *corev1.Node) *pb.Node {
 	trimmed := trim.Node(node)
 	trimmed.RunsPlimsoll = c.options.AgentNodes.Matches(labels.Set(node.Labels))
+	trimmed.ForeignDrain = c.options.ForeignDrain(trimmed)
 	// Otherwise the server would ask again and again, and each refusal would delay other removals.
 	if c.options.Untouchable(trimmed) != nil {
 		if trimmed.Annotations == nil {

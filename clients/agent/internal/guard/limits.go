@@ -5,7 +5,6 @@ package guard
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -23,8 +22,10 @@ func MachineGone(removal *pb.Removal) bool {
 type Limits struct {
 	// Nodes selects the nodes that the agent may touch.
 	Nodes labels.Selector
-	// MaxRemovals is how many nodes may be on their way out at once.
+	// MaxRemovals is how many nodes may be draining, or drained and not yet deleted, at once.
 	MaxRemovals int
+	// Install tells this agent's taints from those of another install in the cluster.
+	Install string
 }
 
 // Members maps the hash of each provider ID in a ledger to its group.
@@ -76,8 +77,8 @@ func (l Limits) Remove(removal *pb.Removal, node *pb.Node) error {
 	}
 }
 
-// Drain says why a drain may not begin beside those of the nodes that are already leaving.
-func (l Limits) Drain(removal *pb.Removal, members Members, nodes map[string]*pb.Node, leaving []string) error {
+// Drain says why a drain may not begin beside the removals that are under way.
+func (l Limits) Drain(removal *pb.Removal, members Members, nodes map[string]*pb.Node, underWay []*pb.Removal) error {
 	node := nodes[removal.GetNode()]
 	if err := l.Remove(removal, node); err != nil {
 		return err
@@ -88,14 +89,22 @@ func (l Limits) Drain(removal *pb.Removal, members Members, nodes map[string]*pb
 	if err := Alone(node, nodes); err != nil {
 		return err
 	}
-	if len(leaving) >= l.MaxRemovals {
+	// A cloud may take an hour to end a machine, so one that it has been told to end holds no place.
+	places, leaving := 0, map[string]bool{}
+	for _, other := range underWay {
+		leaving[other.GetNode()] = true
+		if phase := other.GetPhase(); phase != pb.RemovalPhase_REMOVAL_PHASE_DELETING && phase != pb.RemovalPhase_REMOVAL_PHASE_GONE {
+			places++
+		}
+	}
+	if places >= l.MaxRemovals {
 		return fmt.Errorf("the agent's --max-concurrent-removals of %d is reached", l.MaxRemovals)
 	}
 	if !node.GetRunsPlimsoll() {
 		return nil
 	}
 	for name, other := range nodes {
-		if other != node && other.GetRunsPlimsoll() && other.GetReady() && !other.GetDeleting() && !slices.Contains(leaving, name) {
+		if other != node && other.GetRunsPlimsoll() && other.GetReady() && !other.GetDeleting() && !leaving[name] {
 			return nil
 		}
 	}

@@ -22,14 +22,14 @@ func Proposal(stored, proposal *pb.Ledger, nodes map[string]*pb.Node) ([]*pb.Rem
 	if format := proposal.GetFormat(); format == 0 || format > ledger.Format {
 		return nil, fmt.Errorf("its format is %d, and this agent writes up to %d", format, ledger.Format)
 	}
-	seen := map[[2]string]bool{}
+	seen, doomed := map[[2]string]bool{}, Doomed(proposal)
 	for _, removal := range proposal.GetRemovals() {
 		id := [2]string{removal.GetNode(), removal.GetNodeUid()}
 		if seen[id] {
 			return nil, fmt.Errorf("it removes node %s twice", removal.GetNode())
 		}
 		seen[id] = true
-		if err := step(Find(stored, removal), removal, nodes[removal.GetNode()]); err != nil {
+		if err := step(Find(stored, removal), removal, nodes[removal.GetNode()], doomed); err != nil {
 			return nil, fmt.Errorf("the removal of node %s %w", removal.GetNode(), err)
 		}
 	}
@@ -37,7 +37,7 @@ func Proposal(stored, proposal *pb.Ledger, nodes map[string]*pb.Node) ([]*pb.Rem
 }
 
 // step judges a removal's change of phase. Before is nil for a new one.
-func step(before, after *pb.Removal, node *pb.Node) error {
+func step(before, after *pb.Removal, node *pb.Node, doomed map[string]bool) error {
 	switch phase := after.GetPhase(); phase {
 	case pb.RemovalPhase_REMOVAL_PHASE_DRAINING, pb.RemovalPhase_REMOVAL_PHASE_FAILED:
 		if after.GetEvictingSince() != nil && !proto.Equal(after.GetEvictingSince(), before.GetEvictingSince()) {
@@ -47,7 +47,12 @@ func step(before, after *pb.Removal, node *pb.Node) error {
 	case pb.RemovalPhase_REMOVAL_PHASE_DRAINED, pb.RemovalPhase_REMOVAL_PHASE_DELETING, pb.RemovalPhase_REMOVAL_PHASE_GONE:
 		gone := phase == pb.RemovalPhase_REMOVAL_PHASE_GONE
 		switch {
-		case phase == before.GetPhase(), drained(before), gone && !Concerns(after, node):
+		case phase == before.GetPhase(), gone && !Concerns(after, node):
+			return nil
+		case drained(before) && phase == pb.RemovalPhase_REMOVAL_PHASE_DELETING && !doomed[after.GetProviderId()]:
+			// It would give up its place under the limit on removals, and skip the last live look.
+			return errors.New("is in " + phase.String() + ", and no call deletes its machine")
+		case drained(before):
 			return nil
 		case !gone || !MachineGone(after):
 			return fmt.Errorf("is in %s, and the agent has not drained the node", phase)

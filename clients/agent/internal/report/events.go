@@ -64,14 +64,29 @@ func (e *Events) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case event := <-e.queue:
-			callCtx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
-			_, err := e.client.CoreV1().Events(event.Namespace).Create(callCtx, event, metav1.CreateOptions{})
-			cancel()
+			err := e.write(ctx, event)
 			if err != nil && ctx.Err() == nil {
 				complain.Do(func() { e.log.Warn("cannot write events", zap.Error(err)) })
 			}
 		}
 	}
+}
+
+// Flush writes the events so far, in place of Run.
+func (e *Events) Flush(ctx context.Context) error {
+	for len(e.queue) > 0 {
+		if err := e.write(ctx, <-e.queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Events) write(ctx context.Context, event *corev1.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	defer cancel()
+	_, err := e.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	return err
 }
 
 // Pod records an event on a pod.

@@ -43,6 +43,7 @@ type Metrics struct {
 	dryRun *dryRunGauge
 
 	leader, connected, ledgerBytes, snapshotSeconds prometheus.Gauge
+	stranded                                        prometheus.Gauge
 	failedRemovals, unregisteredRemoved             prometheus.Counter
 	lastActivity                                    *prometheus.GaugeVec
 	duration                                        *prometheus.HistogramVec
@@ -66,6 +67,7 @@ func NewMetrics() *Metrics {
 	m.connected = gauge("plimsoll_agent_connected", "1 while this agent has a stream on which the server decides.")
 	m.ledgerBytes = gauge("plimsoll_agent_ledger_bytes", "The size of the stored ledger.")
 	m.snapshotSeconds = gauge("plimsoll_agent_snapshot_seconds", "How long it last took to send the whole cluster.")
+	m.stranded = gauge("plimsoll_agent_stranded_nodes", "In a dry run, the nodes that have this install's ToBeDeleted taint, which it cannot lift.")
 	m.proposals = counter("plimsoll_agent_proposals_total", "Ledgers that the server proposed, by what became of them.", "result")
 	m.failedRemovals = counter("plimsoll_agent_failed_removals_total", "Removals that the agent refused or could not finish.").WithLabelValues()
 
@@ -148,6 +150,9 @@ func (m *Metrics) Connected(connected bool) { m.connected.Set(flag(connected)) }
 
 // LedgerSize records the stored ledger's size.
 func (m *Metrics) LedgerSize(bytes int) { m.ledgerBytes.Set(float64(bytes)) }
+
+// Stranded records how many nodes have a hard taint that the agent cannot lift.
+func (m *Metrics) Stranded(nodes int) { m.stranded.Set(float64(nodes)) }
 
 // SnapshotSent records how long a full resend took.
 func (m *Metrics) SnapshotSent(took time.Duration) { m.snapshotSeconds.Set(took.Seconds()) }

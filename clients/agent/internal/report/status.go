@@ -80,6 +80,13 @@ func (w *StatusWriter) Run(ctx context.Context) {
 	}
 }
 
+// Halt writes, in place of Run, that the agent has stopped and why.
+func (w *StatusWriter) Halt(ctx context.Context, events *Events, why string) error {
+	err := w.write(ctx, &pb.Status{Halted: why})
+	events.onConfigMap(w.reference(), corev1.EventTypeWarning, "LedgerUnreadable", why)
+	return err
+}
+
 func (w *StatusWriter) reference() corev1.ObjectReference {
 	return reference("ConfigMap", w.namespace, w.name, w.uid.Load().(string))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -41,7 +42,8 @@ type Client struct {
 	Metrics *report.Metrics
 	Log     *zap.Logger
 	// Round deals with a response. When it returns, any proposal has been committed or turned down.
-	Round func(context.Context, *pb.SyncResponse)
+	// It is given the size of the largest ledger that this server accepts.
+	Round func(ctx context.Context, response *pb.SyncResponse, maxLedgerBytes int)
 }
 
 // Run connects, again whenever it must, until ctx ends.
@@ -82,6 +84,8 @@ type session struct {
 	feed     *clustercache.Feed
 	sequence uint64
 	answered bool
+	// maxLedgerBytes is known from the first response on.
+	maxLedgerBytes int
 	// superseded is closed when the ledger that was last sent is no longer the committed one.
 	superseded <-chan struct{}
 }
@@ -154,7 +158,10 @@ func (s *session) converse(ctx context.Context, ended <-chan struct{}, responses
 
 func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error {
 	if !s.answered {
-		s.answered = true
+		s.answered, s.maxLedgerBytes = true, ledger.MaxBytes
+		if response.GetHello() == nil {
+			s.maxLedgerBytes = ledger.FirstServerMaxBytes
+		}
 		s.Metrics.Connected(true)
 		s.Log.Info("the server is deciding for this cluster")
 		unknown := s.feed.ServerKnows(response.GetHello().GetKinds())
@@ -162,7 +169,7 @@ func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error 
 			s.Log.Warn("the server does not know some kinds, so their features are off; upgrade it", zap.Strings("kinds", unknown))
 		}
 	}
-	s.Round(ctx, response)
+	s.Round(ctx, response, s.maxLedgerBytes)
 	if response.GetProposal() == nil {
 		return nil
 	}
