@@ -27,7 +27,7 @@ groups:
     for: 10m
     labels: {severity: critical}
     annotations:
-      summary: Too many nodes are unready, so all scaling has stopped.
+      summary: All scaling has stopped, as too many nodes are unready or the ledger is too large.
   - alert: PlimsollPodsUnhelped
     expr: max by (cluster, reason) (plimsoll_unhelped_pods{reason!~"QUEUE_QUOTA|WAITING_FOR_NODES"}) > 0
     for: 30m
@@ -51,6 +51,18 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Drains keep being undone.
+  - alert: PlimsollNodesStranded
+    expr: max by (cluster) (plimsoll_agent_stranded_nodes) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} nodes take no pods, and an agent in dry run cannot lift their taint."
+  - alert: PlimsollCertificateNotReloading
+    expr: rate(plimsoll_tls_reload_failures_total[5m]) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} cannot load its TLS files, and its links will fail when the old certificate expires."
   - alert: PlimsollLedgerLarge
     expr: max by (cluster) (plimsoll_agent_ledger_bytes) > 700 * 1024
     for: 10m
