@@ -3,9 +3,12 @@ package failover
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
@@ -48,9 +51,9 @@ type auditor struct {
 	grown   map[string]bool
 	// due holds, by call, the most machines that its pool could need when the call was committed.
 	due map[string]int
-	// pods counts by pool, and lastAt holds the last time at which each count was left.
-	pods   map[string]int
-	lastAt map[poolCount]time.Time
+	// pods counts by kind, and lastAt holds the last time at which each count was left.
+	pods   map[podKind]int
+	lastAt map[podCount]time.Time
 	// spoiled holds the capacity that could not take pods, and until when.
 	spoiled    map[spoilage]time.Time
 	lastResize time.Time
@@ -59,11 +62,9 @@ type auditor struct {
 // tally counts what Plimsoll did, to show that the runs were not idle.
 type tally struct {
 	growths, cancellations, deletions, evictions, failedRemovals, takeovers int
-}
-
-type poolCount struct {
-	pool  string
-	count int
+	replacements, replaced, policyTaints, policyUntaints, policyRemovals    int
+	// These are 1 in a run that has any.
+	laterWave, heldByQuota int
 }
 
 type spoilage struct{ name, pool string }
@@ -71,7 +72,7 @@ type spoilage struct{ name, pool string }
 func newAuditor(w *world) *auditor {
 	return &auditor{
 		world: w, intents: map[string]time.Time{}, grown: map[string]bool{}, due: map[string]int{},
-		pods: map[string]int{}, lastAt: map[poolCount]time.Time{}, spoiled: map[spoilage]time.Time{},
+		pods: map[podKind]int{}, lastAt: map[podCount]time.Time{}, spoiled: map[spoilage]time.Time{},
 	}
 }
 
@@ -110,6 +111,7 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 			a.spoilFor(removal.GetNode(), a.world.cloud.group(removal.GetGroup()).pool, 0)
 		}
 	}
+	a.noteVarieties(l)
 	a.ledger = l
 	for _, intent := range a.asked {
 		a.intents[intent] = time.Now()
@@ -128,6 +130,9 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 	}
 	for _, node := range l.GetUnneeded() {
 		a.asked = append(a.asked, "unneeded "+node.GetNode())
+	}
+	for _, change := range l.GetTaintChanges() {
+		a.asked = append(a.asked, map[bool]string{true: "taint ", false: "untaint "}[change.GetAdd()]+change.GetNode())
 	}
 	var going, draining int
 	for _, removal := range l.GetRemovals() {
@@ -150,6 +155,34 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 	a.world.note("LEDGER %d.%d by %s: %s", l.GetEpoch(), l.GetRevision(), actor, strings.Join(a.asked, "; "))
 	if limits := a.world.settings; going > limits.MaxScaleDownParallelism || draining > limits.MaxDrainParallelism {
 		a.report(keepsLimits, "%d nodes are going, and %d of them draining", going, draining)
+	}
+}
+
+// noteVarieties looks for waves and replacements in a ledger that is about to follow the last.
+func (a *auditor) noteVarieties(l *pb.Ledger) {
+	if slices.ContainsFunc(l.GetPurchases(), func(p *pb.Purchase) bool { return p.GetWaves() > 1 }) {
+		a.tally.laterWave = 1
+	}
+	started := l.GetReplacement().GetStarted()
+	if started == nil || proto.Equal(started, a.ledger.GetReplacement().GetStarted()) {
+		return
+	}
+	a.tally.replacements++
+	a.world.note("a replacement of %v begins", l.GetReplacement().GetNodes())
+	g := a.world.cloud.group(l.GetReplacement().GetGroup())
+	a.spoilFor("replacement", g.pool, a.world.settings.ProviderCallValidity)
+	for _, record := range l.GetGroups() {
+		// It buys one machine, however much room the pool has.
+		if call := record.GetCall(); record.GetName() == g.name && call.GetTo() == call.GetFrom()+1 {
+			a.due[call.GetId()] = math.MaxInt
+		}
+	}
+}
+
+// planned takes what only a plan shows.
+func (w *world) planned(plan *pb.Plan) {
+	if plan.GetStatus().GetUnhelpedPods()["QUEUE_QUOTA"] > 0 {
+		w.cluster.With(func(*simcluster.Store) { w.audit.tally.heldByQuota = 1 })
 	}
 }
 
@@ -185,7 +218,15 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 		}
 	default:
 		a.world.note("%s leaves %s with hard taint %t, soft taint %t", change.Actor, node.Name, hasTaint(after, keys.ToBeDeletedTaint), hasTaint(after, keys.DeletionCandidateTaint))
-		if gained(keys.ToBeDeletedTaint) && !a.intended(node.Name, "draining", "drained", "deleting", "gone", "doomed") ||
+		if gained(keys.EscalatorTaint) {
+			a.tally.policyTaints++
+		}
+		untainted := hasTaint(before, keys.EscalatorTaint) && !hasTaint(after, keys.EscalatorTaint)
+		if untainted {
+			a.tally.policyUntaints++
+		}
+		if gained(keys.EscalatorTaint) && !a.intended(node.Name, "taint") || untainted && !a.intended(node.Name, "untaint") ||
+			gained(keys.ToBeDeletedTaint) && !a.intended(node.Name, "draining", "drained", "deleting", "gone", "doomed") ||
 			gained(keys.DeletionCandidateTaint) && !a.intended(node.Name, "unneeded") {
 			a.report(writesCommitted, "%s tainted %s", change.Actor, node.Name)
 		}
@@ -193,13 +234,10 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 }
 
 func (a *auditor) podChanged(change simcluster.Change, pod *corev1.Pod) {
-	pool := poolOf(pod)
-	a.lastAt[poolCount{pool, a.pods[pool]}] = time.Now()
-	if change.Old == nil {
-		a.pods[pool]++
-	} else if change.New == nil {
-		a.pods[pool]--
-	}
+	before, _ := change.Old.(*corev1.Pod)
+	after, _ := change.New.(*corev1.Pod)
+	a.countPod(before, -1)
+	a.countPod(after, 1)
 	if change.Actor == "" {
 		return
 	}
@@ -208,7 +246,8 @@ func (a *auditor) podChanged(change simcluster.Change, pod *corev1.Pod) {
 	if !a.intended(pod.Spec.NodeName, "draining") {
 		a.report(writesCommitted, "%s evicted %s from %s", change.Actor, pod.Name, pod.Spec.NodeName)
 	}
-	if protected(pod) {
+	// After its hard period the policy evicts a pod that has no controller.
+	if protected(pod) && (len(pod.OwnerReferences) > 0 || !a.world.has(policy, poolOf(pod))) {
 		a.report(sparesPods, "%s evicted %s", change.Actor, pod.Name)
 	}
 }
@@ -290,26 +329,18 @@ func (a *auditor) resized(g *group, before int32, call *pb.Call) {
 	}
 }
 
-// mostNeeded counts the machines for the most pods that the pool has lately had, and those that
-// were of no use.
-func (a *auditor) mostNeeded(pool string) int {
-	pods, spoiled := a.pods[pool], 0
-	for key, at := range a.lastAt {
-		if key.pool == pool && time.Since(at) <= a.staleness() {
-			pods = max(pods, key.count)
-		}
-	}
-	for key, until := range a.spoiled {
-		if key.pool == pool && time.Since(until) <= a.staleness() {
-			spoiled++
-		}
-	}
-	return (pods+podsPerNode-1)/podsPerNode + spoiled
-}
-
 // deleting judges the deletion of a machine.
 func (a *auditor) deleting(s *simcluster.Store, g *group, m *machine) {
 	a.tally.deletions++
+	for _, removal := range a.ledger.GetRemovals() {
+		switch {
+		case removal.GetInstance() != m.name:
+		case removal.GetReason() == "replaced":
+			a.tally.replaced++
+		case removal.GetReason() == "policy":
+			a.tally.policyRemovals++
+		}
+	}
 	a.spoilFor(m.name, g.pool, 0)
 	node := simcluster.Get[*corev1.Node](s, "", m.name)
 	if node == nil || !simcluster.NodeReady(node) {

@@ -20,8 +20,10 @@ import (
 )
 
 const (
-	// Every machine holds this many pods, so that what a workload needs is plain arithmetic.
+	// Every machine holds this many pods of one CPU, so that what a workload needs is plain arithmetic.
 	podsPerNode = 4
+	// bulkyCPUs is the size of the other pods, which only a seed with waves has.
+	bulkyCPUs   = 3
 	poolLabel   = "pool"
 	longestBoot = 25 * time.Second
 	// provisionTime is when Plimsoll gives a machine up.
@@ -56,11 +58,15 @@ type machine struct {
 }
 
 func newCloud(w *world) *cloud {
-	return &cloud{world: w, refusers: map[string]*process{}, groups: []*group{
+	c := &cloud{world: w, refusers: map[string]*process{}, groups: []*group{
 		{name: "batch", pool: "batch", min: int32(w.below(2)), max: 5, price: 1},
 		{name: "cheap", pool: "web", max: int32(2 + w.below(4)), price: 1},
 		{name: "dear", pool: "web", max: 6, price: 2},
 	}}
+	if w.variety == waves {
+		c.group("batch").max += burstNodes
+	}
+	return c
 }
 
 func (c *cloud) group(name string) *group {
@@ -207,9 +213,9 @@ func (b backend) Grow(ctx context.Context, listed *providerv1.Group, to int32) e
 			w.cloud.refusers[call.GetId()] = b.process
 			return status.Error(codes.ResourceExhausted, "out of stock")
 		}
-		// A restarted plugin cannot know that it once refused this call, and that its pods have
-		// since been provided for.
-		if refuser := w.cloud.refusers[call.GetId()]; refuser != nil && refuser != b.process {
+		// The server cannot know that the network copied its request, nor a restarted plugin that it
+		// refused the original. An attempt that a server made has no such excuse.
+		if refuser := w.cloud.refusers[call.GetId()]; refuser != nil && refuser != b.process && ctx.Value(copyKey{}) != nil {
 			w.audit.due[call.GetId()] = math.MaxInt
 		}
 		// Like most clouds, this one takes a number of machines to add.

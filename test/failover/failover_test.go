@@ -105,6 +105,13 @@ func (s *summary) add(t *testing.T, seed uint64, w *world) {
 	s.count("evictions", done.evictions)
 	s.count("failed removals", done.failedRemovals)
 	s.count("changes of leader", done.takeovers)
+	s.count("seeds with a second wave", done.laterWave)
+	s.count("replacements begun", done.replacements)
+	s.count("machines replaced", done.replaced)
+	s.count("taints by the policy", done.policyTaints)
+	s.count("untaints by the policy", done.policyUntaints)
+	s.count("machines deleted by the policy", done.policyRemovals)
+	s.count("seeds with pods held by a quota", done.heldByQuota)
 	if len(w.audit.violations) == 0 {
 		return
 	}

@@ -87,6 +87,9 @@ func (w *world) strikes(f fault, what string) bool {
 	return true
 }
 
+// copyKey is in the context of a request that the network repeated, unknown to its sender.
+type copyKey struct{}
+
 // exchange carries one request of a process to its peer, and the reply back. A request that is
 // late or repeated still arrives after its sender has given up or died.
 func exchange[T any](ctx context.Context, p *process, what string, deliver func(context.Context) (T, error)) (T, error) {
@@ -101,7 +104,7 @@ func exchange[T any](ctx context.Context, p *process, what string, deliver func(
 		return none, errLost
 	}
 	if w.strikes(repeat, what) {
-		inFlight(w, w.delay(), deliver)
+		inFlight(w, w.delay(), func(ctx context.Context) (T, error) { return deliver(context.WithValue(ctx, copyKey{}, true)) })
 	}
 	var reply T
 	var err error

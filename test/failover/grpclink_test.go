@@ -138,6 +138,9 @@ func (e *streamEnd) SendMsg(message any) error {
 	if !e.step(what) || e.ctx.Err() != nil {
 		return io.EOF
 	}
+	if response, ok := message.(*pb.SyncResponse); ok {
+		w.planned(response.GetPlan())
+	}
 	p := parcel{data: w.sabotage.streamMessage(message)}
 	copies := 1
 	switch {

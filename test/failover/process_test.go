@@ -103,6 +103,9 @@ func (w *world) runServer(p *process, ready func()) {
 	if w.sabotage == noLimits {
 		settings.MaxNodesTotal = 0
 	}
+	if w.sabotage == noQuota {
+		settings.YuniKornQueues = ""
+	}
 	service := must(server.New(server.Config{Clusters: []server.Cluster{{
 		Name: "cluster", Settings: settings, Providers: []server.Provider{{Name: "cloud", Conn: pluginConn{from: p}}},
 	}}}))

@@ -18,12 +18,12 @@ func (a *auditor) unrest(s *simcluster.Store, since time.Time) *violation {
 	nodes := simcluster.All[*corev1.Node](s)
 	members, free := map[string]int32{}, map[string]int{}
 	for _, node := range nodes {
-		if hasTaint(node, keys.ToBeDeletedTaint) || hasTaint(node, keys.DeletionCandidateTaint) {
+		if hasTaint(node, keys.ToBeDeletedTaint) || hasTaint(node, keys.DeletionCandidateTaint) || hasTaint(node, keys.EscalatorTaint) {
 			return &violation{leavesNoTaint, fmt.Sprintf("%s has %v", node.Name, node.Spec.Taints)}
 		}
 		members[node.Labels[keys.NodeGroup]]++
 		if simcluster.NodeReady(node) {
-			free[node.Labels[poolLabel]] += podsPerNode - len(podsOn(s, node.Name))
+			free[node.Labels[poolLabel]] += cpusFree(s, node.Name)
 		}
 	}
 	if len(a.asked) > 0 || a.lastResize.After(since) {
@@ -41,6 +41,14 @@ func (a *auditor) unrest(s *simcluster.Store, since time.Time) *violation {
 	}
 	for _, node := range nodes {
 		g, pods := a.world.cloud.group(node.Labels[keys.NodeGroup]), len(podsOn(s, node.Name))
+		if a.world.has(policy, g.pool) {
+			// The policy keeps slack, and taints no node that it would then have to buy again.
+			cpus, used := int(g.target)*podsPerNode, a.pods[podKind{pool: g.pool}]
+			if g.target > g.min && 100*used < taintBelow*cpus && 100*used <= growAbove*(cpus-podsPerNode) {
+				return unsettled("%s keeps %d nodes for %d pods", g.name, g.target, used)
+			}
+			continue
+		}
 		// Its pods fit elsewhere if the pool has a whole node's room, its own included.
 		if g.target > g.min && (pods == 0 || pods == 1 && free[g.pool] >= podsPerNode) {
 			return unsettled("%s stays with %d pods", node.Name, pods)

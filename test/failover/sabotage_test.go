@@ -24,21 +24,27 @@ const (
 	doubleVision  sabotage = "the server sees every pending pod twice"
 	blindLook     sabotage = "the live look at a node finds no pods"
 	noLimits      sabotage = "the server is not told the cluster's limit"
+	noQuota       sabotage = "the server is not told the queue's quota"
 	stickyTaints  sabotage = "taints cannot be taken off"
 	noRestarts    sabotage = "what is killed stays dead"
 )
 
 func TestEveryPropertyCanFail(t *testing.T) {
-	for broken, by := range map[property]sabotage{
-		callsCommitted:  privateLedger,
-		writesCommitted: privateLedger,
-		growsOnce:       relativeGrow,
-		buysWhatIsDue:   doubleVision,
-		sparesPods:      blindLook,
-		keepsLimits:     noLimits,
-		leavesNoTaint:   stickyTaints,
-		converges:       noRestarts,
+	for _, c := range []struct {
+		broken property
+		by     sabotage
+	}{
+		{callsCommitted, privateLedger},
+		{writesCommitted, privateLedger},
+		{growsOnce, relativeGrow},
+		{buysWhatIsDue, doubleVision},
+		{buysWhatIsDue, noQuota},
+		{sparesPods, blindLook},
+		{keepsLimits, noLimits},
+		{leavesNoTaint, stickyTaints},
+		{converges, noRestarts},
 	} {
+		broken, by := c.broken, c.by
 		t.Run(string(broken), func(t *testing.T) {
 			t.Parallel()
 			for seed := range uint64(500) {

@@ -20,20 +20,31 @@ const longestBind = 2 * time.Second
 
 func pools() []string { return []string{"web", "batch"} }
 
-func replicaSet(pool string) *appsv1.ReplicaSet {
-	set := simcluster.ReplicaSet(pool, 0, corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(1, resource.DecimalSI)})
+func (w *world) replicaSet(name, pool string, cpus int64) *appsv1.ReplicaSet {
+	set := simcluster.ReplicaSet(name, 0, corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(cpus, resource.DecimalSI)})
 	set.Spec.Template.Spec.NodeSelector = map[string]string{poolLabel: pool}
+	if w.has(quota, pool) {
+		set.Spec.Template.Spec.SchedulerName = keys.YuniKornScheduler
+	}
 	return set
 }
 
 func (w *world) populate(s *simcluster.Store) {
 	for _, pool := range pools() {
-		s.Put(replicaSet(pool))
+		s.Put(w.replicaSet(pool, pool, 1))
 		s.Scale(pool, int32(w.below(16)))
+	}
+	if w.variety == waves {
+		s.Put(w.replicaSet("bulky", "batch", bulkyCPUs))
+		s.Scale("bulky", int32(21+w.below(4)))
+	}
+	web, unavailable := w.replicaSet("web", "web", 1).Spec.Selector, 2+w.below(2)
+	if w.variety == replacement {
+		unavailable = podsPerNode
 	}
 	s.Put(&policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "web"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: replicaSet("web").Spec.Selector, MaxUnavailable: new(intstr.FromInt(2 + w.below(2)))},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: web, MaxUnavailable: new(intstr.FromInt(unavailable))},
 	})
 	if w.below(3) == 0 {
 		daemon := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "logging", Name: "logs"}}
@@ -42,6 +53,10 @@ func (w *world) populate(s *simcluster.Store) {
 	}
 	for _, g := range w.cloud.groups {
 		g.target = g.min
+		if w.variety == replacement && g.name == "dear" {
+			g.target = int32(2 + w.below(2))
+			s.Scale("web", podsPerNode*g.target-int32(w.below(3)))
+		}
 		w.cloud.fill(g)
 	}
 }
@@ -77,7 +92,7 @@ func (w *world) crash(s *simcluster.Store, node *corev1.Node) {
 func (w *world) runProtectedPod(s *simcluster.Store, pool, node string) {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "protected-"},
-		Spec:       replicaSet(pool).Spec.Template.Spec,
+		Spec:       w.replicaSet(pool, pool, 1).Spec.Template.Spec,
 	}
 	pod.Spec.NodeName = node
 	// One kind asks to stay, and the other has no controller.
@@ -104,7 +119,7 @@ func (w *world) raceTheTaint(change simcluster.Change) {
 		return
 	}
 	w.later(w.between(0, longestBind), func(s *simcluster.Store) {
-		if len(podsOn(s, node.Name)) < podsPerNode {
+		if cpusFree(s, node.Name) > 0 {
 			w.runProtectedPod(s, node.Labels[poolLabel], node.Name)
 		}
 	})
@@ -112,6 +127,7 @@ func (w *world) raceTheTaint(change simcluster.Change) {
 
 // calm leaves a workload that the limits have room for.
 func (w *world) calm(s *simcluster.Store) {
+	s.Scale("bulky", 0)
 	for _, pool := range pools() {
 		replicas := w.below(2*podsPerNode + 1)
 		w.note("WORKLOAD %s has %d replicas", pool, replicas)
@@ -124,6 +140,18 @@ func podsOn(s *simcluster.Store, node string) []*corev1.Pod {
 	return slices.DeleteFunc(simcluster.All[*corev1.Pod](s), func(pod *corev1.Pod) bool {
 		return pod.Spec.NodeName != node || poolOf(pod) == ""
 	})
+}
+
+func cpusOf(pod *corev1.Pod) int {
+	return int(pod.Spec.Containers[0].Resources.Requests.Cpu().Value())
+}
+
+func cpusFree(s *simcluster.Store, node string) int {
+	free := podsPerNode
+	for _, pod := range podsOn(s, node) {
+		free -= cpusOf(pod)
+	}
+	return free
 }
 
 func poolOf(pod *corev1.Pod) string {

@@ -27,6 +27,7 @@ type world struct {
 	ctx      context.Context
 	began    time.Time
 	sabotage sabotage
+	variety  variety
 	settings settings.Settings
 	// odds is the chance of each fault at each opportunity. Every seed leaves some faults out.
 	odds [faultKinds]float64
@@ -70,7 +71,8 @@ func hurriedSettings(d *dice) settings.Settings {
 func simulate(seed uint64, sabotage sabotage) *world {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &world{dice: &dice{source: rand.New(rand.NewPCG(seed, 0))}, ctx: ctx, began: time.Now(), sabotage: sabotage}
-	w.settings = hurriedSettings(w.dice)
+	w.settings, w.variety = hurriedSettings(w.dice), varietyOf(seed)
+	w.variety.configure(&w.settings)
 	w.chooseOdds()
 	w.cloud, w.audit = newCloud(w), newAuditor(w)
 	w.cluster = simcluster.New(simcluster.Options{
