@@ -28,6 +28,7 @@ const (
 	buysWhatIsDue   property = "no capacity is bought twice"
 	sparesPods      property = "no machine is deleted with a pod on it, and no protected pod is evicted"
 	keepsLimits     property = "no limit is passed"
+	agreesOnLimits  property = "a server within its parallelism does not trip the agent's limit"
 	leavesNoTaint   property = "no taint is left"
 	converges       property = "the cluster comes to rest once faults stop"
 )
@@ -142,6 +143,9 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 		switch {
 		case phase == "failed":
 			a.tally.failedRemovals++
+			if strings.Contains(removal.GetFailure(), "--max-concurrent-removals") {
+				a.report(agreesOnLimits, "%s stays: %s", removal.GetNode(), removal.GetFailure())
+			}
 		case phase == "draining" && !removal.GetEmpty():
 			draining++
 			fallthrough

@@ -118,8 +118,14 @@ func (w *world) runServer(p *process, ready func()) {
 func (w *world) runAgent(p *process, ready func()) {
 	ready()
 	client := must(w.cluster.Client(p.name, func(api http.RoundTripper) http.RoundTripper { return newAPILink(p, api) }))
+	// The one to spare is for a node whose machine an earlier call deletes, which the server does not count.
+	removals := w.settings.MaxScaleDownParallelism + 1
+	if w.sabotage == tightAgent {
+		removals = 1
+	}
 	err := agent.Run(p.ctx, agent.Config{
 		Client: client, Conn: serverConn{from: p}, Identity: p.name, LeaseDuration: leaseDuration,
+		MaxConcurrentRemovals: removals,
 		// Nothing reads the status, and writing it would take a fifth of the time.
 		NoStatus: true,
 	})

@@ -25,6 +25,7 @@ const (
 	blindLook     sabotage = "the live look at a node finds no pods"
 	noLimits      sabotage = "the server is not told the cluster's limit"
 	noQuota       sabotage = "the server is not told the queue's quota"
+	tightAgent    sabotage = "the agent allows fewer removals than the server"
 	stickyTaints  sabotage = "taints cannot be taken off"
 	noRestarts    sabotage = "what is killed stays dead"
 )
@@ -41,6 +42,7 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		{buysWhatIsDue, noQuota},
 		{sparesPods, blindLook},
 		{keepsLimits, noLimits},
+		{agreesOnLimits, tightAgent},
 		{leavesNoTaint, stickyTaints},
 		{converges, noRestarts},
 	} {
