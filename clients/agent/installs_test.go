@@ -95,7 +95,8 @@ func TestANodeThatLeavesTheSelectorInMidRemoval(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				all := []string{"draining", "idle", "doomed"}
-				w.put(newNode("draining", labelled("a")), newNode("idle", labelled("a")), newNode("doomed", labelled("a")), newPod("web", "draining"))
+				w.put(newNode("draining", labelled("a")), newNode("idle", labelled("a")), newNode("doomed", labelled("a")),
+					newPod("web", "draining"))
 				a, b := w.startInstall("kube-system", "a", all...), w.startInstall("other", "b", all...)
 				a.commit(removing("doomed", empty))
 				w.wait(10 * time.Second)
@@ -123,7 +124,8 @@ func TestANodeThatLeavesTheSelectorInMidRemoval(t *testing.T) {
 func TestTheTaintsOfAnInstallThatHasGoneAreTakenOverInTime(t *testing.T) {
 	inWorld(t, func(w *world) {
 		left := []func(*corev1.Node){tainted(keys.ToBeDeletedTaint), marked("gone/plimsoll-ledger")}
-		w.put(newNode("ours", append(left, labelled("a"))...), newNode("unselected", left...), newNode("ungrouped", append(left, labelled("a"))...))
+		w.put(newNode("ours", append(left, labelled("a"))...), newNode("unselected", left...),
+			newNode("ungrouped", append(left, labelled("a"))...))
 		a := w.startInstall("kube-system", "a", "ours", "unselected")
 		for minute := range 12 {
 			if minute == 9 {

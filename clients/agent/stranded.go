@@ -65,7 +65,8 @@ func (a *agent) standDown(ctx context.Context, cause error) error {
 	events := report.NewEvents(a.Client, a.Logger)
 	var stranded []*pb.Node
 	step("cannot undo every drain", func(ctx context.Context) (err error) {
-		stranded, err = actuator.New(actuator.Options{Client: a.Client, Limits: a.limits(), Events: events, Log: a.Logger}).UndoDrains(ctx)
+		options := actuator.Options{Client: a.Client, Limits: a.limits(), Events: events, Log: a.Logger}
+		stranded, err = actuator.New(options).UndoDrains(ctx)
 		return err
 	})
 	var names []string

@@ -66,7 +66,9 @@ func TestALeaderThatCannotReadItsLedgerUndoesWhatIsSafeAndTellsOfTheRest(t *test
 				if err := p.stop(); err == nil || !strings.Contains(err.Error(), `the nodes ["doomed"] keep the taint`) {
 					w.Errorf("the agent ended with %v", err)
 				}
-				for _, want := range []string{"Node/busy ClusterAutoscalerCleanup", "Node/doomed ScaleDownStranded", "plimsoll-status LedgerUnreadable"} {
+				for _, want := range []string{
+					"Node/busy ClusterAutoscalerCleanup", "Node/doomed ScaleDownStranded", "plimsoll-status LedgerUnreadable",
+				} {
 					if len(containing(w.events(), want)) != 1 {
 						w.Errorf("the events are %q, want one with %q", w.events(), want)
 					}

@@ -28,7 +28,8 @@ type Reloader struct {
 // NewReloader returns a Reloader for the [Security] of every link, and registers its series.
 func NewReloader(log *zap.Logger, metrics prometheus.Registerer) *Reloader {
 	r := &Reloader{log: log, faults: map[Security]string{}, failures: prometheus.NewCounter(prometheus.CounterOpts{
-		Name: "plimsoll_tls_reload_failures_total", Help: "Times that TLS files could not be loaded again, so the last good ones stayed in use.",
+		Name: "plimsoll_tls_reload_failures_total",
+		Help: "Times that TLS files could not be loaded again, so the last good ones stayed in use.",
 	})}
 	metrics.MustRegister(r.failures)
 	return r

@@ -103,7 +103,8 @@ func (a *Actuator) syncNode(ctx context.Context, name string, ledger *pb.Ledger,
 
 func (a *Actuator) announceLifted(node *corev1.Node) {
 	a.Log.Info("lifted the removal taint", zap.String("node", node.Name))
-	a.Events.Node(node.Name, string(node.UID), corev1.EventTypeNormal, "ClusterAutoscalerCleanup", "the node is no longer marked for removal")
+	a.Events.Node(node.Name, string(node.UID), corev1.EventTypeNormal, "ClusterAutoscalerCleanup",
+		"the node is no longer marked for removal")
 }
 
 // patch leaves alone the fields that this client's types do not know, as an update would not. It

@@ -67,7 +67,8 @@ func NewMetrics() *Metrics {
 	m.connected = gauge("plimsoll_agent_connected", "1 while this agent has a stream on which the server decides.")
 	m.ledgerBytes = gauge("plimsoll_agent_ledger_bytes", "The size of the stored ledger.")
 	m.snapshotSeconds = gauge("plimsoll_agent_snapshot_seconds", "How long it last took to send the whole cluster.")
-	m.stranded = gauge("plimsoll_agent_stranded_nodes", "In a dry run, the nodes that have this install's ToBeDeleted taint, which it cannot lift.")
+	m.stranded = gauge("plimsoll_agent_stranded_nodes",
+		"In a dry run, the nodes that have this install's ToBeDeleted taint, which it cannot lift.")
 	m.proposals = counter("plimsoll_agent_proposals_total", "Ledgers that the server proposed, by what became of them.", "result")
 	m.failedRemovals = counter("plimsoll_agent_failed_removals_total", "Removals that the agent refused or could not finish.").WithLabelValues()
 
