@@ -82,6 +82,13 @@ func (s *State) warnOfFuture() {
 	s.Warn("the ledger has times that lie too far ahead, so their timers start again now; check the server's clock")
 }
 
+// postdated reports whether a drain has a time so far ahead that the agent would not time it out.
+// The agent's clock sets most of them, so they get more slack.
+func (s *State) postdated(removal *pb.Removal) bool {
+	stamps := []*timestamppb.Timestamp{removal.GetStarted(), removal.GetEvictingSince(), removal.GetProgressed(), removal.GetDetachingSince()}
+	return slices.ContainsFunc(stamps, func(stamp *timestamppb.Timestamp) bool { return timeOf(stamp).After(s.Now.Add(time.Hour)) })
+}
+
 // farAhead reports whether a call, which may be nil, is valid for longer than one that is made now.
 func (s *State) farAhead(call *pb.Call) bool {
 	return timeOf(call.GetNotAfter()).After(s.Now.Add(s.Settings.ProviderCallValidity + aheadSlack))

@@ -63,6 +63,8 @@ func (s *State) advance(removal *pb.Removal, g *Group, node *Node) bool {
 		return node != nil && node.Instance == nil && !g.DryRun
 	case phase == pb.RemovalPhase_REMOVAL_PHASE_FAILED, phase == pb.RemovalPhase_REMOVAL_PHASE_UNSPECIFIED:
 		return s.failRemoval(removal, g, removal.GetFailure())
+	case phase == pb.RemovalPhase_REMOVAL_PHASE_DRAINING && s.postdated(removal):
+		return s.failRemoval(removal, g, "its drain has times that lie in the future")
 	case phase == pb.RemovalPhase_REMOVAL_PHASE_DRAINING:
 		return node != nil && !g.DryRun && (instance != nil || g.Unavailable != "")
 	case g.Unavailable != "":
