@@ -38,6 +38,7 @@ var queries = map[string]verb[query]{
 	"unhelped": {"[WORKLOAD]", unhelped},
 	"backoff":  {"GROUP", backoff},
 	"warnings": {"", warnings},
+	"revision": {"", func(s *scenario, _ string) (string, error) { return fmt.Sprint(s.Ledger().GetRevision()), nil }},
 
 	"calls":   {"", history(world.Called, func(e world.Event) string { return e.Text })},
 	"plans":   {"", history(world.Planned, func(e world.Event) string { return e.Subject + " " + e.Text })},

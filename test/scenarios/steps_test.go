@@ -49,10 +49,12 @@ var commands = map[string]verb[command]{
 	"cloud":    {"GROUP OPTION...", onGroup(editCloud)},
 	"machines": {"GROUP [OPTION...]", onGroup(editMachines)},
 
-	"stop":    {"server|agent|provider", power(false)},
-	"start":   {"server|agent|provider", power(true)},
+	"stop":    {"server|agent|provider|scheduler", power(false)},
+	"start":   {"server|agent|provider|scheduler", power(true)},
 	"restart": {"server|agent|provider", power(true)},
 	"lose":    {"ledger", lose},
+
+	"postdate": {"DURATION", postdate},
 }
 
 func wait(s *scenario, args []string) error {
@@ -235,12 +237,20 @@ func editMachines(g *world.Group, args []string) error {
 func power(on bool) command {
 	return func(s *scenario, args []string) error {
 		provider := func() { s.ProviderDown = !on }
-		parts := map[string]func(){"server": s.StopServer, "agent": s.StopAgent, "provider": provider}
+		parts := map[string]func(){"server": s.StopServer, "agent": s.StopAgent, "provider": provider, "scheduler": s.StopScheduler}
 		if on {
-			parts["server"], parts["agent"] = s.StartServer, s.StartAgent
+			parts["server"], parts["agent"], parts["scheduler"] = s.StartServer, s.StartAgent, s.StartScheduler
 		}
 		return with(choice(parts), func(turn func()) { turn() })(args[0])
 	}
+}
+
+func postdate(s *scenario, args []string) error {
+	length, err := duration(args[0])
+	if err != nil {
+		return err
+	}
+	return s.PostdateLedger(length)
 }
 
 func lose(s *scenario, args []string) error {

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,6 +55,21 @@ func (w *World) LoseLedger() {
 	if w.agent != nil {
 		w.StartAgent()
 	}
+}
+
+// PostdateLedger moves every time in the ledger ahead, as if a clock that was wrong had just been set right.
+func (w *World) PostdateLedger(by time.Duration) (err error) {
+	w.amend(func(next *pb.Ledger) {
+		err = protorange.Range(next.ProtoReflect(), func(path protopath.Values) error {
+			if message, is := path.Index(-1).Value.Interface().(protoreflect.Message); is {
+				if stamp, is := message.Interface().(*timestamppb.Timestamp); is {
+					stamp.Seconds += int64(by.Seconds())
+				}
+			}
+			return nil
+		})
+	})
+	return err
 }
 
 func (w *World) newLedger() *pb.Ledger {

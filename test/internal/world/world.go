@@ -46,6 +46,8 @@ type World struct {
 	agent  *agent
 	ledger *pb.Ledger
 	plan   *pb.Plan
+	// schedulerStopped leaves pending pods as they are.
+	schedulerStopped bool
 	// reported is what the last plan said, by kind and subject.
 	reported map[[2]string]string
 }
@@ -116,6 +118,12 @@ func (w *World) Stride(length time.Duration) error {
 	return nil
 }
 
+// StopScheduler ends the binding and the marking of pods, as a scheduler that lags would.
+func (w *World) StopScheduler() { w.schedulerStopped = true }
+
+// StartScheduler lets it catch up.
+func (w *World) StartScheduler() { w.schedulerStopped, w.unsettled = false, true }
+
 // Settle runs the kubelets, the controllers and the scheduler until they have nothing to do. No time passes.
 func (w *World) Settle() {
 	w.runKubelets()
@@ -123,7 +131,9 @@ func (w *World) Settle() {
 	for w.unsettled {
 		w.unsettled = false
 		w.runControllers()
-		w.schedule()
+		if !w.schedulerStopped {
+			w.schedule()
+		}
 		w.runKubelets()
 		w.updatePDBs()
 	}
