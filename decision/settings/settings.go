@@ -21,6 +21,7 @@ type Settings struct {
 	ScaleUpWaves                 int
 	ExpendablePodsPriorityCutoff int32
 	NewPodScaleUpDelay           time.Duration
+	TerminatingPodWait           time.Duration
 	EnforceNodeGroupMinSize      bool
 	StartupTaints                []string
 	StatusTaints                 []string
@@ -114,6 +115,7 @@ func Default() Settings {
 
 		ScaleUpWaves:                 3,
 		ExpendablePodsPriorityCutoff: -10,
+		TerminatingPodWait:           time.Minute,
 
 		MemoryDifferenceRatio:         0.015,
 		MaxAllocatableDifferenceRatio: 0.05,

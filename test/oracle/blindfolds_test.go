@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -103,6 +104,18 @@ func blindfolds() map[string]blindfold {
 			}
 		}),
 		"attach limits": on(func(node *storagev1.CSINode) { node.Spec.Drivers = nil }),
+
+		"storage capacity":         on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = nil }),
+		"drivers that opt out":     on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = new(true) }),
+		"maximum volume size":      on(func(storage *storagev1.CSIStorageCapacity) { storage.MaximumVolumeSize = nil }),
+		"storage capacity's reach": on(func(storage *storagev1.CSIStorageCapacity) { storage.NodeTopology = &metav1.LabelSelector{} }),
+		"ephemeral volumes' templates": on(func(pod *corev1.Pod) {
+			for _, volume := range pod.Spec.Volumes {
+				if volume.Ephemeral != nil {
+					volume.Ephemeral.VolumeClaimTemplate = nil
+				}
+			}
+		}),
 	}
 	for rule, termsOf := range map[string]func(*corev1.Pod) []corev1.PodAffinityTerm{"affinity": affinityTerms, "anti-affinity": antiAffinityTerms} {
 		for field, hide := range map[string]func(*corev1.PodAffinityTerm){

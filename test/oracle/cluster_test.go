@@ -28,6 +28,8 @@ type cluster struct {
 	nodes              []*corev1.Node
 	residents, pending []*corev1.Pod
 	claims             []*corev1.PersistentVolumeClaim
+	// toCome are claims that a controller is about to make. Only the scheduler is shown them.
+	toCome []runtime.Object
 	// rules names the rules that each pod and node was given.
 	rules map[string][]string
 	names int

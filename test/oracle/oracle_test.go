@@ -72,7 +72,7 @@ func TestPlimsollAgreesWithTheScheduler(t *testing.T) {
 func compare(t *testing.T, seed int, total *tally) {
 	c := newCluster(seed)
 	var admitted []*corev1.Pod
-	watched, given := slices.Clone(c.objects), slices.Clone(c.objects)
+	watched, given := slices.Concat(c.objects, c.toCome), slices.Clone(c.objects)
 	for _, written := range slices.Concat(c.residents, c.pending) {
 		stored := admit(t, written)
 		// Plimsoll reads both what people write and what the API server has made of it.
@@ -83,7 +83,7 @@ func compare(t *testing.T, seed int, total *tally) {
 			watched = append(watched, stored)
 		}
 	}
-	theirs, reasons := askScheduler(t, watched, admitted), refusals()
+	theirs, reasons := withScheduler(t, watched, admitted, filter), refusals()
 	for i, ours := range askPlimsoll(t, given, c.pending) {
 		pod := c.pending[i]
 		if len(ours) != len(c.nodes) || len(theirs[i]) != len(c.nodes) {
@@ -108,8 +108,7 @@ func compare(t *testing.T, seed int, total *tally) {
 	}
 }
 
-// askPlimsoll returns its verdicts by pod and then by node.
-func askPlimsoll(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) (verdicts [][]*pb.Verdict) {
+func indexed(t *testing.T, objects []runtime.Object) *decision.Cluster {
 	var delta pb.Delta
 	for _, object := range objects {
 		kinds.Add(&delta, object)
@@ -118,6 +117,12 @@ func askPlimsoll(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) (ve
 	if err := cluster.Apply(&delta); err != nil {
 		t.Fatal(err)
 	}
+	return cluster
+}
+
+// askPlimsoll returns its verdicts by pod and then by node.
+func askPlimsoll(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) (verdicts [][]*pb.Verdict) {
+	cluster := indexed(t, objects)
 	for _, pod := range pods {
 		explained, err := decision.ExplainPod(cluster, &pb.Groups{}, settings.Default(), nil, now, pod.Namespace+"/"+pod.Name)
 		if err != nil {

@@ -61,10 +61,11 @@ type verdict struct {
 	alone bool
 }
 
-// askScheduler builds kube-scheduler with its default profile, and runs its filters for each pod
-// on each node. The result is by pod and then by node.
-func askScheduler(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) []map[string]verdict {
-	var verdicts []map[string]verdict
+// withScheduler builds kube-scheduler with its default profile, and asks it about each pod.
+func withScheduler[T any](
+	t *testing.T, objects []runtime.Object, pods []*corev1.Pod,
+	ask func(context.Context, framework.Framework, *corev1.Pod, []fwk.NodeInfo) T,
+) (verdicts []T) {
 	// Waiting for the bubble to idle is the only sure sign that every plugin's cache is full.
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(klog.NewContext(t.Context(), logr.Discard()))
@@ -89,12 +90,14 @@ func askScheduler(t *testing.T, objects []runtime.Object, pods []*corev1.Pod) []
 			t.Fatal(err)
 		}
 		for _, pod := range pods {
-			verdicts = append(verdicts, filter(ctx, s.Profiles[corev1.DefaultSchedulerName], pod, nodes))
+			verdicts = append(verdicts, ask(ctx, s.Profiles[corev1.DefaultSchedulerName], pod, nodes))
 		}
+		synctest.Wait() // Victims are deleted in the background.
 	})
 	return verdicts
 }
 
+// filter runs the filters for the pod on each node.
 func filter(ctx context.Context, profile framework.Framework, pod *corev1.Pod, nodes []fwk.NodeInfo) map[string]verdict {
 	verdicts := map[string]verdict{}
 	state := framework.NewCycleState()

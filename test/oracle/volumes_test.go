@@ -30,6 +30,10 @@ func volumeRules() []rule {
 		{"ReadWriteOncePod", "ReadWriteOncePod", (*cluster).mountExclusive},
 		{"attach limits", "NodeVolumeLimits", (*cluster).mountBound},
 		{"ephemeral volumes", "Volume", ephemeralVolume},
+		{"storage capacity", "enough free storage", func(c *cluster, pod *corev1.Pod) {
+			claim := c.mount(pod, oneOf(c, "tracked", "tracked", "tracked", "untracked"))
+			claim.Spec.Resources.Requests[corev1.ResourceStorage] = c.quantity("1Gi", "2Gi", "3Gi")
+		}},
 	}
 }
 
@@ -43,6 +47,10 @@ func (c *cluster) addStorage() {
 	class("anywhere", diskDriver, storagev1.VolumeBindingWaitForFirstConsumer)
 	class("in-tree", "kubernetes.io/aws-ebs", storagev1.VolumeBindingWaitForFirstConsumer)
 	class("local", "kubernetes.io/no-provisioner", storagev1.VolumeBindingWaitForFirstConsumer)
+	for _, name := range []string{"tracked", "untracked"} {
+		class(name, name+".example.com", storagev1.VolumeBindingWaitForFirstConsumer)
+		c.addCapacities(name)
+	}
 	zonal := class("zonal", diskDriver, storagev1.VolumeBindingWaitForFirstConsumer)
 	for range 1 + c.IntN(2) {
 		term := corev1.TopologySelectorTerm{MatchLabelExpressions: someOf(c,
@@ -64,6 +72,28 @@ func (c *cluster) addStorage() {
 		case 2:
 			volume.DeletionTimestamp = new(metav1.NewTime(now))
 		}
+	}
+}
+
+// addCapacities gives a class a driver, and storage of every reach.
+func (c *cluster) addCapacities(class string) {
+	c.objects = append(c.objects, &storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{Name: class + ".example.com"},
+		Spec:       storagev1.CSIDriverSpec{StorageCapacity: new(class == "tracked")},
+	})
+	size := func() *resource.Quantity { return new(c.quantity("0", "1Gi", "2Gi", "3Gi")) }
+	for _, node := range c.nodes {
+		own := &metav1.LabelSelector{MatchLabels: map[string]string{host: node.Name}}
+		zonal := &metav1.LabelSelector{MatchLabels: map[string]string{zone: oneOf(c, "a", "b")}}
+		ownInZone := &metav1.LabelSelector{MatchLabels: map[string]string{host: node.Name, zone: "a"}}
+		notOnDisk := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: "disk", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"ssd"}},
+		}}
+		c.objects = append(c.objects, &storagev1.CSIStorageCapacity{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "red", Name: c.name("capacity")}, StorageClassName: class,
+			NodeTopology: oneOf(c, own, own, own, own, own, zonal, ownInZone, notOnDisk, nil),
+			Capacity:     oneOf(c, size(), size(), size(), nil), MaximumVolumeSize: oneOf(c, size(), nil),
+		})
 	}
 }
 
@@ -202,6 +232,9 @@ func brokenClaim(c *cluster, pod *corev1.Pod) {
 
 func ephemeralVolume(c *cluster, pod *corev1.Pod) {
 	claim := c.newClaim(pod, pod.Name+"-scratch", "zonal")
+	if pod.Spec.NodeName == "" && c.oneIn(2) {
+		c.objects, c.toCome = c.objects[:len(c.objects)-1], append(c.toCome, claim)
+	}
 	claim.OwnerReferences = []metav1.OwnerReference{{Kind: "Pod", Name: pod.Name, UID: uidOf(pod), Controller: new(true)}}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "scratch", VolumeSource: corev1.VolumeSource{
 		Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim.Spec}},

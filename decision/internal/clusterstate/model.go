@@ -35,9 +35,11 @@ type Model struct {
 
 // AsItStands simulates the cluster with nothing assumed.
 func (s *State) AsItStands() *fit.Sim {
-	return fit.New(s.Index, func(host *index.Host) fit.View {
+	sim := fit.New(s.Index, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
 	}, nil)
+	sim.Capacities = s.capacities
+	return sim
 }
 
 // Model simulates the cluster as it is expected to be. It must be told of any virtual pods that are
@@ -51,7 +53,8 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
 		state: s,
 	}
-	m.removeExpendable()
+	m.Capacities = s.capacities
+	m.markPassing()
 	for _, node := range s.Nodes {
 		if node.State == Removing {
 			m.Close(node)
@@ -63,6 +66,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		}
 		t := m.Template(g.Name, g.Template, daemons)
 		m.Templates[g.ID], m.Variants[g.ID] = t, m.variantsOf(g, t, daemons)
+		m.expectStorage(g)
 		for _, node := range g.Nodes {
 			if node.State == Starting {
 				m.AwaitDaemons(t, m.Nodes[node.Rank])
@@ -119,29 +123,8 @@ func (m *Model) Suits(pod *index.Pod, g *Group) bool {
 	return slices.ContainsFunc(m.Variants[g.ID], func(v Variant) bool { return v.Free.Holds(needs.Request) && m.Admits(needs, v.Template) })
 }
 
-// Expendable reports whether the pod neither asks for a node nor holds room on one.
-func (s *State) Expendable(pod *index.Pod) bool { return s.expendable(pod.Replicas.Scheduling) }
-
-func (s *State) expendable(scheduling *index.SchedulingSpec) bool {
-	return scheduling.Spec.GetPriority() < s.Settings.ExpendablePodsPriorityCutoff
-}
-
-// removeExpendable frees the room of the pods that the scheduler would preempt.
-func (m *Model) removeExpendable() {
-	if !m.state.HasExpendable {
-		return
-	}
-	for _, node := range m.state.Nodes {
-		for _, pod := range node.Pods {
-			if m.state.Expendable(pod) {
-				m.RemovePod(m.Needs(pod), m.Nodes[node.Rank])
-			}
-		}
-	}
-}
-
 // Close takes a node's pods off it and lets no other land there.
-func (m *Model) Close(node *Node) { m.Vacate(m.Nodes[node.Rank], m.state.Expendable) }
+func (m *Model) Close(node *Node) { m.Vacate(m.Nodes[node.Rank]) }
 
 // Nominee returns the node on which the scheduler is making room for a pending pod, or nil.
 func (s *State) Nominee(pod *index.Pod) *Node {

@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
@@ -42,9 +43,10 @@ type State struct {
 	HasExpendable bool
 
 	// ledger starts as a copy of the last one, and ends as the next.
-	ledger    *pb.Ledger
-	gpuLabels []string
-	notes     Notes
+	ledger     *pb.Ledger
+	gpuLabels  []string
+	capacities capacity.Classes
+	notes      Notes
 }
 
 // Notes are what a round has to say beside its decisions.
@@ -86,6 +88,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	for _, spec := range s.Index.SchedulingSpecs {
 		s.HasExpendable = s.HasExpendable || s.expendable(spec)
 	}
+	s.learnStorage()
 	s.estimateCosts()
 	s.checkHealth()
 	return s, &Recorder{s}

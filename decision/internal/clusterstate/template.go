@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/admission"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -139,10 +140,16 @@ func (s *State) daemons() []*index.Pod {
 			}
 		}
 	}
+	classes := admission.Classes{Runtime: index.ClusterScoped[*pb.RuntimeClass](s.Index)}
 	var pods []*index.Pod
 	for _, key := range slices.SortedFunc(maps.Keys(s.Index.DaemonSets), index.Key.Compare) {
 		set := s.Index.DaemonSets[key]
-		spec := &pb.PodSpec{Requests: set.GetSpec().GetRequests(), Constraints: set.GetSpec().GetConstraints()}
+		spec, err := classes.Admit(&pb.PodSpec{
+			Requests: set.GetSpec().GetRequests(), Constraints: set.GetSpec().GetConstraints(), Unadmitted: set.GetSpec().GetUnadmitted(),
+		})
+		if err != nil {
+			continue // The API server refuses its pods.
+		}
 		if pod := admitted[key]; pod != nil {
 			spec.Requests = pod.Spec().GetRequests()
 		}

@@ -212,7 +212,7 @@ func (p *Planner) holdProtectedRoom() {
 			}
 			pod.Describe(&message)
 			if fate, _ := p.drain(true).Judge(&message, true); fate == drainrules.Blocks {
-				p.model.AddPod(p.model.Needs(pod), p.model.Nodes[node.Rank])
+				p.model.SetPassing(pod, 0)
 			}
 		}
 	}

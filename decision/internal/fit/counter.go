@@ -120,23 +120,26 @@ func (sc *scope) covers(node *Node) bool {
 type counter struct {
 	topology *topology
 	// scope is set for spread constraints, which also leave out terminating pods.
-	scope  *scope
-	counts map[int32]int32 // has no zeros
+	scope *scope
+	// overlooks are the ways of the passing pods that it leaves out.
+	overlooks Passing
+	counts    map[int32]int32 // has no zeros
 	// least is the smallest count and atLeast how many domains have it; zero when not known.
 	least, atLeast int32
 }
 
 type counterKey struct {
-	pods     string
-	topology *topology
-	scope    *scope
+	pods      string
+	topology  *topology
+	scope     *scope
+	overlooks Passing
 }
 
 // counterOf returns the counter for the key, counting the given replica groups if it is new.
 func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *counter {
 	c := s.counters[key]
 	if c == nil {
-		c = &counter{topology: key.topology, scope: key.scope, counts: map[int32]int32{}}
+		c = &counter{topology: key.topology, scope: key.scope, overlooks: key.overlooks, counts: map[int32]int32{}}
 		for _, source := range classes() {
 			s.count(c, source)
 		}
@@ -150,17 +153,17 @@ func (s *Sim) count(c *counter, source *index.ReplicaGroup) {
 	counted.countedBy = append(counted.countedBy, c)
 	for _, pod := range source.Pods {
 		if pod.Host.Node != nil {
-			c.add(s.Nodes[pod.Host.Rank], 1, pod.Deleted != 0)
+			c.add(s.Nodes[pod.Host.Rank], 1, presence{terminating: pod.Deleted != 0})
 		}
 	}
 	for _, m := range counted.moves {
-		c.add(m.node, m.sign, m.terminating)
+		c.add(m.node, m.sign, m.presence)
 	}
 }
 
-func (c *counter) add(node *Node, sign int32, terminating bool) {
+func (c *counter) add(node *Node, sign int32, pod presence) {
 	domain := c.topology.domain(node)
-	if domain == noDomain || c.scope != nil && (terminating || !c.scope.covers(node)) {
+	if domain == noDomain || pod.passing&c.overlooks != 0 || c.scope != nil && (pod.terminating || !c.scope.covers(node)) {
 		return
 	}
 	after := bump(c.counts, domain, sign)

@@ -33,8 +33,9 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	switch rule {
 	case Fits:
 	case Resources:
-		d := node.Free.lacks(needs.Request)
-		return fmt.Sprintf("needs %s, %s free", Amount(s.Resources[d], needs.Request[d]), Amount(s.Resources[d], max(node.Free[d], 0)))
+		free := s.FreeFor(needs, node)
+		d := free.lacks(needs.Request)
+		return fmt.Sprintf("needs %s, %s free", Amount(s.Resources[d], needs.Request[d]), Amount(s.Resources[d], max(free[d], 0)))
 	case Draining:
 		return "the node is being drained"
 	case NotModelled:

@@ -4,13 +4,27 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // mounts is a pod's claim on storage: its PVCs, smallest first.
 type mounts struct {
 	storage *storage
-	pvcs    []*pvc
+	// home is nil for a pod with no node. On any other node it is a replacement that runs, which has
+	// the PVCs in elsewhere.
+	home            *index.Host
+	pvcs, elsewhere []*pvc
+	// drawsStorage is set if a volume may have to be made where room is limited.
+	drawsStorage       bool
+	passing, overlooks Passing
+}
+
+func (m *mounts) pvcsOn(node *Node) []*pvc {
+	if node.Host == m.home {
+		return m.pvcs
+	}
+	return m.elsewhere
 }
 
 func (m *mounts) checkReach(node *Node) Rule {
@@ -22,17 +36,20 @@ func (m *mounts) checkReach(node *Node) Rule {
 
 func (m *mounts) check(node *Node) Rule {
 	switch {
-	case m.inUse() != nil:
+	case m.inUse(node) != nil:
 		return VolumeInUse
 	case m.fullDriver(node) != "":
 		return VolumeLimit
+	case m.lacksStorage(node) != nil:
+		return Storage
 	}
 	return Fits
 }
 
 func (m *mounts) bind(node *Node) {
 	s := m.storage
-	for _, c := range m.pvcs {
+	m.choosePools(node)
+	for _, c := range m.pvcsOn(node) {
 		if volume := s.freeCandidate(c, node, nil); volume != nil && s.taken[volume] == nil {
 			s.taken[volume] = c
 			s.onUndo(func() { delete(s.taken, volume) })
@@ -44,11 +61,12 @@ func (m *mounts) take(node *Node)    { m.count(node, 1) }
 func (m *mounts) release(node *Node) { m.count(node, -1) }
 
 func (m *mounts) count(node *Node, sign int) {
-	for _, c := range m.pvcs {
-		c.users += sign
+	for _, c := range m.pvcsOn(node) {
+		c.users[m.passing] += int32(sign)
+		m.storage.draw(c, sign)
 	}
 	if len(node.volumeLimits) > 0 {
-		m.storage.attachedTo(node).add(m.pvcs, sign)
+		m.storage.attachedTo(node).add(m.pvcsOn(node), m.passing, sign)
 	}
 }
 
@@ -58,10 +76,13 @@ func (m *mounts) explain(rule Rule, node *Node) string {
 		c := m.unreachable(node)
 		return "the claim " + c.key.Name + " " + cmp.Or(c.problem, "has no volume that this node can reach")
 	case VolumeInUse:
-		return "the ReadWriteOncePod claim " + m.inUse().key.Name + " is in use"
+		return "the ReadWriteOncePod claim " + m.inUse(node).key.Name + " is in use"
 	case VolumeLimit:
 		driver := m.fullDriver(node)
 		return fmt.Sprintf("the node attaches at most %d volumes of %s", node.volumeLimits[driver], driver)
+	case Storage:
+		c := m.lacksStorage(node)
+		return fmt.Sprintf("the claim %s needs %s, and class %s has too little there", c.key.Name, Amount("storage", c.request), c.class)
 	default:
 		return ""
 	}
@@ -70,7 +91,7 @@ func (m *mounts) explain(rule Rule, node *Node) string {
 // unreachable returns the first PVC that the node cannot have.
 func (m *mounts) unreachable(node *Node) *pvc {
 	var chosen []*pb.Volume
-	for _, c := range m.pvcs {
+	for _, c := range m.pvcsOn(node) {
 		if c.problem != "" || c.onlyOn != "" && c.onlyOn != node.Name {
 			return c
 		}
@@ -83,9 +104,9 @@ func (m *mounts) unreachable(node *Node) *pvc {
 	return nil
 }
 
-func (m *mounts) inUse() *pvc {
-	for _, c := range m.pvcs {
-		if c.exclusive && c.users > 0 {
+func (m *mounts) inUse(node *Node) *pvc {
+	for _, c := range m.pvcsOn(node) {
+		if c.exclusive && c.users.seen(m.overlooks) > 0 {
 			return c
 		}
 	}
@@ -94,18 +115,18 @@ func (m *mounts) inUse() *pvc {
 
 // fullDriver returns a CSI driver that could not attach the pod's volumes to the node.
 func (m *mounts) fullDriver(node *Node) string {
-	for _, c := range m.pvcs {
+	for _, c := range m.pvcsOn(node) {
 		limit, limited := node.volumeLimits[c.driver]
 		if !limited {
 			continue
 		}
 		attached, fresh := m.storage.attachedTo(node)[c.driver], 0
-		for _, other := range m.pvcs {
-			if other.driver == c.driver && attached[other] == 0 {
+		for _, other := range m.pvcsOn(node) {
+			if other.driver == c.driver && !attached.has(other, m.overlooks) {
 				fresh++
 			}
 		}
-		if fresh > 0 && len(attached)+fresh > int(limit) {
+		if fresh > 0 && attached.count(m.overlooks)+fresh > int(limit) {
 			return c.driver
 		}
 	}

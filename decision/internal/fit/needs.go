@@ -9,9 +9,9 @@ import (
 type Needs struct {
 	Request Vector
 
-	replicas    *replicaRules
-	claims      []claim
-	terminating bool
+	replicas *replicaRules
+	claims   []claim
+	presence
 }
 
 // specRules is the part of a pod's needs that its labels and namespace do not touch.
@@ -21,32 +21,65 @@ type specRules struct {
 	nodeRule    *nodeRule // nil until asked for
 }
 
+// replicaRules are the needs of those pods of a replica group that overlook the same passing pods.
 type replicaRules struct {
-	source *index.ReplicaGroup
-	spec   *specRules
-	plain  Needs
-	// countedBy are the counters that count this replica group's pods.
-	countedBy []*counter
-	// moves are this simulation's changes, from which a later counter catches up.
-	moves       []move
+	source    *index.ReplicaGroup
+	spec      *specRules
+	overlooks Passing
+	plain     Needs
+	*whereabouts
 	neighbours  *neighbourRules  // nil until asked for
 	preferences *preferenceRules // likewise
 }
 
+// whereabouts follows all of a replica group's pods.
+type whereabouts struct {
+	// countedBy are the counters that count them.
+	countedBy []*counter
+	// moves are this simulation's changes, from which a later counter catches up.
+	moves []move
+	// overlooking has the group's rules for each set of ways but the empty one, once asked for.
+	overlooking [passingSets]*replicaRules
+}
+
 type move struct {
-	node        *Node
-	sign        int32
+	node *Node
+	sign int32
+	presence
+}
+
+// presence is what keeps some rules from counting a pod on its node.
+type presence struct {
 	terminating bool
+	passing     Passing
 }
 
 // Needs returns what the pod asks of a node.
 func (s *Sim) Needs(pod *index.Pod) *Needs {
-	c := s.rulesOf(pod.Replicas)
-	claims := s.claimsOf(pod)
-	if claims == nil && pod.Deleted == 0 {
+	c, claims, present := s.rulesOf(pod.Replicas), s.claimsOf(pod), presence{terminating: pod.Deleted != 0}
+	if s.ways != 0 {
+		c, present.passing = c.thatOverlook(s.overlookedBy(pod)), s.passing[pod]
+	}
+	if claims == nil && present == (presence{}) {
 		return &c.plain
 	}
-	return &Needs{Request: c.spec.request, replicas: c, claims: claims, terminating: pod.Deleted != 0}
+	return &Needs{Request: c.spec.request, replicas: c, claims: claims, presence: present}
+}
+
+func newReplicaRules(source *index.ReplicaGroup, spec *specRules, overlooks Passing, pods *whereabouts) *replicaRules {
+	c := &replicaRules{source: source, spec: spec, overlooks: overlooks, whereabouts: pods}
+	c.plain = Needs{Request: spec.request, replicas: c}
+	return c
+}
+
+func (c *replicaRules) thatOverlook(ways Passing) *replicaRules {
+	if ways == 0 {
+		return c
+	}
+	if c.overlooking[ways] == nil {
+		c.overlooking[ways] = newReplicaRules(c.source, c.spec, ways, c.whereabouts)
+	}
+	return c.overlooking[ways]
 }
 
 func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
@@ -60,8 +93,7 @@ func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
 		spec.request[Pods] = 1
 		s.specRules[source.Scheduling] = spec
 	}
-	c = &replicaRules{source: source, spec: spec}
-	c.plain = Needs{Request: spec.request, replicas: c}
+	c = newReplicaRules(source, spec, 0, new(whereabouts))
 	s.replicaRules[source] = c
 	return c
 }
@@ -87,6 +119,7 @@ const (
 	Volume       Rule = "VOLUME"
 	VolumeInUse  Rule = "VOLUME_IN_USE"
 	VolumeLimit  Rule = "VOLUME_LIMIT"
+	Storage      Rule = "STORAGE_CAPACITY"
 	HostPort     Rule = "HOST_PORT"
 	Spread       Rule = "TOPOLOGY_SPREAD"
 	Affinity     Rule = "POD_AFFINITY"
@@ -96,7 +129,7 @@ const (
 // Check returns the first rule that keeps the pod off the node, or Fits.
 func (s *Sim) Check(needs *Needs, node *Node) Rule {
 	s.Checks++
-	if !node.Free.Holds(needs.Request) {
+	if !node.Free.Holds(needs.Request) || node.passing != nil && !s.FreeFor(needs, node).Holds(needs.Request) {
 		return Resources
 	}
 	if node.vacated {

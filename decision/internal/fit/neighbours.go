@@ -147,21 +147,21 @@ func (s *Sim) neighboursOf(c *replicaRules) *neighbourRules {
 	constraints, own := c.spec.constraints, c.source
 	r := &neighbourRules{spreads: s.spreadRules(c)}
 	for _, port := range constraints.GetHostPorts() {
-		r.ports = append(r.ports, portRule{port, s.portUsers(port)})
+		r.ports = append(r.ports, portRule{port, s.portUsers(c, port)})
 	}
 	terms := constraints.GetAffinity()
 	for _, term := range terms {
-		r.affinity = append(r.affinity, s.termCounter(own.Namespace, terms, term.GetTopologyKey()))
+		r.affinity = append(r.affinity, s.termCounter(c, terms, term.GetTopologyKey()))
 	}
 	r.selfAffinity = s.matchesAll(own.Namespace, terms, own)
 	for _, term := range constraints.GetAntiAffinity() {
-		r.antiAffinity = append(r.antiAffinity, s.termCounter(own.Namespace, []*pb.AffinityTerm{term}, term.GetTopologyKey()))
+		r.antiAffinity = append(r.antiAffinity, s.termCounter(c, []*pb.AffinityTerm{term}, term.GetTopologyKey()))
 	}
 	against := s.existingAntiAffinities().Matching(own.Labels)
 	slices.SortFunc(against, func(a, b *existingAntiAffinity) int { return cmp.Compare(a.key, b.key) })
 	for _, rep := range against {
 		if s.inNamespaces(rep.namespace, rep.term, own.Namespace) {
-			key := counterKey{pods: "holders " + rep.key, topology: s.topologyOf(rep.term.GetTopologyKey())}
+			key := counterKey{pods: "holders " + rep.key, topology: s.topologyOf(rep.term.GetTopologyKey()), overlooks: c.overlooks}
 			r.antiAffinity = append(r.antiAffinity, s.counterOf(key, func() []*index.ReplicaGroup { return rep.holders }))
 		}
 	}
@@ -184,7 +184,7 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 			within.rule = s.nodeRuleOf(c.spec)
 		}
 		namespace, pods := c.source.Namespace, spread.GetSelector()
-		key := counterKey{"spread " + namespace + " " + index.MessageKey(pods), within.topology, s.scopeOf(within)}
+		key := counterKey{"spread " + namespace + " " + index.MessageKey(pods), within.topology, s.scopeOf(within), c.overlooks}
 		rule := spreadRule{Spread: spread, pods: s.counterOf(key, func() []*index.ReplicaGroup {
 			if len(pods.GetRequirements()) == 0 {
 				return nil // the scheduler counts no pod for an empty selector
@@ -201,14 +201,14 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 	return rules
 }
 
-func (s *Sim) portUsers(port *pb.HostPort) *counter {
+func (s *Sim) portUsers(c *replicaRules, port *pb.HostPort) *counter {
 	protocol := func(p *pb.HostPort) string { return cmp.Or(p.GetProtocol(), "TCP") }
 	everywhere := func(p *pb.HostPort) bool { return p.GetIp() == "" || p.GetIp() == "0.0.0.0" }
 	clashes := func(other *pb.HostPort) bool {
 		return other.GetPort() == port.GetPort() && protocol(other) == protocol(port) &&
 			(everywhere(other) || everywhere(port) || other.GetIp() == port.GetIp())
 	}
-	key := counterKey{pods: "port " + index.MessageKey(port), topology: s.topologyOf(eachNode)}
+	key := counterKey{pods: "port " + index.MessageKey(port), topology: s.topologyOf(eachNode), overlooks: c.overlooks}
 	return s.counterOf(key, func() []*index.ReplicaGroup {
 		return s.replicaGroupsWhere(nil, func(other *index.ReplicaGroup) bool {
 			return slices.ContainsFunc(other.Scheduling.Spec.GetConstraints().GetHostPorts(), clashes)
@@ -216,9 +216,10 @@ func (s *Sim) portUsers(port *pb.HostPort) *counter {
 	})
 }
 
-// termCounter counts the pods that match all the terms of a pod in the namespace.
-func (s *Sim) termCounter(namespace string, terms []*pb.AffinityTerm, topologyKey string) *counter {
-	key := counterKey{pods: termsKey(namespace, terms...), topology: s.topologyOf(topologyKey)}
+// termCounter counts the pods that match all the terms of a replica group.
+func (s *Sim) termCounter(c *replicaRules, terms []*pb.AffinityTerm, topologyKey string) *counter {
+	namespace := c.source.Namespace
+	key := counterKey{pods: termsKey(namespace, terms...), topology: s.topologyOf(topologyKey), overlooks: c.overlooks}
 	return s.counterOf(key, func() []*index.ReplicaGroup {
 		return s.replicaGroupsWhere(terms[0].GetSelector(), func(other *index.ReplicaGroup) bool { return s.matchesAll(namespace, terms, other) })
 	})

@@ -68,16 +68,16 @@ func (s *Sim) preferencesOf(c *replicaRules) *preferenceRules {
 	if c.preferences != nil {
 		return c.preferences
 	}
-	rules, given, namespace := new(preferenceRules), c.spec.constraints.GetPreferences(), c.source.Namespace
+	rules, given := new(preferenceRules), c.spec.constraints.GetPreferences()
 	for _, term := range given.GetNodes() {
 		rules.nodes = append(rules.nodes, weighted[*nodeRule]{s.internRule(&pb.Constraints{NodeAffinity: term.GetSelector()}), term.GetWeight()})
 	}
 	for _, term := range given.GetPods() {
-		pods := s.termCounter(namespace, []*pb.AffinityTerm{term.GetTerm()}, term.GetTerm().GetTopologyKey())
+		pods := s.termCounter(c, []*pb.AffinityTerm{term.GetTerm()}, term.GetTerm().GetTopologyKey())
 		rules.pods = append(rules.pods, weighted[*counter]{pods, term.GetWeight()})
 	}
 	for _, spread := range given.GetSpreads() {
-		pods := s.termCounter(namespace, []*pb.AffinityTerm{{Selector: spread.GetSelector()}}, spread.GetTopologyKey())
+		pods := s.termCounter(c, []*pb.AffinityTerm{{Selector: spread.GetSelector()}}, spread.GetTopologyKey())
 		rules.spread = append(rules.spread, weighted[*counter]{rule: pods})
 	}
 	c.preferences = rules

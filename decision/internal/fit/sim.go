@@ -7,6 +7,7 @@
 package fit
 
 import (
+	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -22,10 +23,19 @@ type Sim struct {
 	Nodes []*Node
 	// Checks counts the fits tried, by which callers bound their searches.
 	Checks int
+	// Waits reports whether a pod can wait for Leaving ones to go. It is asked only if there are any.
+	Waits func(*index.Pod) bool
+	// Capacities are the storage classes that have only so much room for new volumes.
+	Capacities capacity.Classes
 
 	ix   *index.Index
 	slab []int64
 	log  []change
+
+	// passing has the pods that make way for others, and ways every way that any has had.
+	passing map[*index.Pod]Passing
+	ways    Passing
+	scratch Vector
 
 	replicaRules map[*index.ReplicaGroup]*replicaRules
 	detached     []*index.ReplicaGroup
@@ -47,7 +57,8 @@ type Node struct {
 	ID          int
 	Name        string
 	Allocatable Vector
-	Free        Vector
+	// Free is the room for a pod that overlooks all passing pods. Others have [Sim.FreeFor].
+	Free Vector
 	// Host is nil for a node that has not registered.
 	Host *index.Host
 
@@ -56,6 +67,10 @@ type Node struct {
 	taints       []*providerv1.Taint
 	cordoned     bool
 	volumeLimits map[string]int32
+	// expectedStorage is nil for a node that has had its time to report.
+	expectedStorage map[string]*pb.StorageCapacity
+	// passing is what the passing pods request, by their ways. It is nil until there is one.
+	passing *[passingSets]Vector
 
 	profile int // from 1; zero until asked for
 	vacated bool
@@ -93,6 +108,7 @@ func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod) *Si
 	s := &Sim{
 		Resources:    dimensions(ix, virtual),
 		ix:           ix,
+		passing:      map[*index.Pod]Passing{},
 		replicaRules: map[*index.ReplicaGroup]*replicaRules{},
 		specRules:    map[*index.SchedulingSpec]*specRules{},
 		byLabel:      map[string]map[string][]*index.ReplicaGroup{},
@@ -178,14 +194,14 @@ func (s *Sim) RemovePod(needs *Needs, node *Node) { s.move(needs, node, -1) }
 
 func (s *Sim) move(needs *Needs, node *Node, sign int) {
 	s.shift(needs, node, sign)
-	needs.replicas.moves = append(needs.replicas.moves, move{node, int32(sign), needs.terminating})
+	needs.replicas.moves = append(needs.replicas.moves, move{node, int32(sign), needs.presence})
 	s.log = append(s.log, change{kind: moved, node: node, needs: needs, sign: sign})
 }
 
 func (s *Sim) shift(needs *Needs, node *Node, sign int) {
-	node.Free.Add(needs.Request, int64(-sign))
+	s.occupy(needs, node, sign)
 	for _, c := range needs.replicas.countedBy {
-		c.add(node, int32(sign), needs.terminating)
+		c.add(node, int32(sign), needs.presence)
 	}
 	for _, c := range needs.claims {
 		if sign > 0 {
@@ -199,16 +215,13 @@ func (s *Sim) shift(needs *Needs, node *Node, sign int) {
 	}
 }
 
-// Vacate removes a node's own pods, except those that skip names as removed already, and closes it
-// as the ToBeDeleted taint would: it takes no pod, and stays a topology domain for the constraints that
-// ignore taints.
-func (s *Sim) Vacate(node *Node, skip func(*index.Pod) bool) {
+// Vacate removes a node's own pods, and closes it as the ToBeDeleted taint would: it takes no pod,
+// and stays a topology domain for the constraints that ignore taints.
+func (s *Sim) Vacate(node *Node) {
 	finder := node.finder
 	node.finder = nil // one refresh will do for all the pods
 	for _, pod := range node.Host.Pods {
-		if !skip(pod) {
-			s.RemovePod(s.Needs(pod), node)
-		}
+		s.RemovePod(s.Needs(pod), node)
 	}
 	node.finder = finder
 	s.setVacated(node, true)

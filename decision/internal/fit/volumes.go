@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -16,18 +17,27 @@ const noProvisioner = "kubernetes.io/no-provisioner"
 // storage is the allocator of PersistentVolumes.
 type storage struct {
 	*Sim
-	pvcs map[index.Key]*pvc
+	// future are the PVCs that generic ephemeral volumes will make.
+	pvcs, future map[index.Key]*pvc
 	// unclaimed holds the volumes that a waiting PVC could bind to, by storage class, smallest first.
 	unclaimed map[string][]*pb.Volume
 	taken     map[*pb.Volume]*pvc
 	attached  map[*Node]attachments
+	// drawn is the bytes of the volumes that placed pods will have made.
+	drawn map[pool]int64
 }
 
-// attachments counts a node's pods that mount each PVC, by CSI driver.
-type attachments map[string]map[*pvc]int
+// attachments are a node's volumes, by CSI driver.
+type attachments map[string]mounted
+
+// mounted counts the pods that mount each PVC.
+type mounted map[*pvc]census
 
 func newStorage(s *Sim) *storage {
-	return &storage{Sim: s, pvcs: map[index.Key]*pvc{}, taken: map[*pb.Volume]*pvc{}, attached: map[*Node]attachments{}}
+	return &storage{
+		Sim: s, pvcs: map[index.Key]*pvc{}, future: map[index.Key]*pvc{},
+		taken: map[*pb.Volume]*pvc{}, attached: map[*Node]attachments{}, drawn: map[pool]int64{},
+	}
 }
 
 // pvc is what one PersistentVolumeClaim asks of a node.
@@ -41,39 +51,51 @@ type pvc struct {
 	// onlyOn is the node for which provisioning has begun.
 	onlyOn string
 	// candidates are the volumes that it could bind to in place of provisioning.
-	candidates []*pb.Volume
-	request    int64
-	driver     string
-	exclusive  bool
-	users      int
+	candidates    []*pb.Volume
+	request       int64
+	class, driver string
+	exclusive     bool
+	users         census
+
+	// capacity is set if its volume has to be made, and its class has only so much room.
+	capacity *capacity.Class
+	// pool is where the volume takes room while it has drawers: pods that were placed with it.
+	pool    pool
+	drawers int
 }
 
 func (s *storage) claimOf(pod *index.Pod) claim {
 	if len(pod.PVCs) == 0 {
 		return nil
 	}
-	return s.mountsOf(pod)
+	m := &mounts{storage: s, pvcs: s.pvcsOf(pod, false), passing: s.passing[pod], overlooks: s.overlookedBy(pod)}
+	m.elsewhere = m.pvcs
+	if pod.Bound() {
+		m.home = pod.Host
+		if len(pod.Ephemeral) > 0 {
+			m.elsewhere = s.pvcsOf(pod, true)
+		}
+	}
+	m.drawsStorage = slices.ContainsFunc(m.elsewhere, func(c *pvc) bool { return c.capacity != nil })
+	return m
 }
 
-func (s *storage) mountsOf(pod *index.Pod) *mounts {
-	needs := &mounts{storage: s}
+func (s *storage) pvcsOf(pod *index.Pod, replaced bool) (pvcs []*pvc) {
 	for _, name := range pod.PVCs {
-		key := index.Key{Namespace: pod.Replicas.Namespace, Name: name}
-		if s.pvcs[key] == nil {
-			s.pvcs[key] = s.resolvePVC(key)
-		}
-		if c := s.pvcs[key]; !slices.Contains(needs.pvcs, c) {
-			needs.pvcs = append(needs.pvcs, c)
+		if c := s.pvcOf(pod, name, replaced); !slices.Contains(pvcs, c) {
+			pvcs = append(pvcs, c)
 		}
 	}
 	// As in the scheduler, the smallest claim has the first pick of the volumes.
-	slices.SortStableFunc(needs.pvcs, func(a, b *pvc) int { return cmp.Compare(a.request, b.request) })
-	return needs
+	slices.SortStableFunc(pvcs, func(a, b *pvc) int { return cmp.Compare(a.request, b.request) })
+	return pvcs
 }
 
-func (s *storage) resolvePVC(key index.Key) *pvc {
-	source := s.ix.PVCs[key]
-	c := &pvc{key: key, request: source.GetRequest(), users: s.ix.PVCUsers[key], exclusive: slices.Contains(source.GetAccessModes(), "ReadWriteOncePod")}
+func (s *storage) resolvePVC(key index.Key, source *pb.Claim) *pvc {
+	c := &pvc{
+		key: key, class: source.GetStorageClass(), request: index.Clamp(source.GetRequest()),
+		exclusive: slices.Contains(source.GetAccessModes(), "ReadWriteOncePod"),
+	}
 	volume, class := s.ix.PVs[source.GetVolumeName()], s.ix.StorageClasses[source.GetStorageClass()]
 	c.driver = class.GetProvisioner()
 	if volume != nil {
@@ -93,6 +115,9 @@ func (s *storage) resolvePVC(key index.Key) *pvc {
 	default:
 		if class.GetProvisioner() != "" && class.GetProvisioner() != noProvisioner {
 			c.reach = s.reachOf(class.GetAllowedTopologies())
+		}
+		if c.request > 0 {
+			c.capacity = s.Capacities[c.class]
 		}
 		c.onlyOn = source.GetSelectedNode()
 		if c.onlyOn == "" {
@@ -192,20 +217,39 @@ func (s *storage) attachedTo(node *Node) attachments {
 	s.attached[node] = attached
 	if node.Host != nil {
 		for _, pod := range node.Host.Pods {
-			attached.add(s.mountsOf(pod).pvcs, 1)
+			attached.add(s.pvcsOf(pod, false), 0, 1)
 		}
 	}
 	return attached
 }
 
-func (a attachments) add(pvcs []*pvc, sign int) {
+func (a attachments) add(pvcs []*pvc, ways Passing, sign int) {
 	for _, c := range pvcs {
 		if a[c.driver] == nil {
-			a[c.driver] = map[*pvc]int{}
+			a[c.driver] = mounted{}
 		}
-		a[c.driver][c] += sign
-		if a[c.driver][c] == 0 {
+		pods := a[c.driver][c]
+		pods[ways] += int32(sign)
+		a[c.driver][c] = pods
+		if pods == (census{}) {
 			delete(a[c.driver], c)
 		}
 	}
+}
+
+func (m mounted) has(c *pvc, overlooks Passing) bool {
+	pods := m[c]
+	return pods.seen(overlooks) > 0
+}
+
+func (m mounted) count(overlooks Passing) (volumes int) {
+	if overlooks == 0 {
+		return len(m)
+	}
+	for c := range m {
+		if m.has(c, overlooks) {
+			volumes++
+		}
+	}
+	return volumes
 }

@@ -50,9 +50,14 @@ func (w *keyWriter) schedulingSpec(spec *pb.PodSpec) []byte {
 	w.text(spec.GetSchedulerName())
 	start := len(w.buffer)
 	w.buffer = append(w.buffer, 0, 0, 0, 0)
+	if spec.GetNeverPreempts() {
+		// Ledgers hold hashes of these bytes, so the mark goes in a bit of the length that is otherwise zero.
+		w.buffer[start+3] = 1 << 7
+	}
 	if constraints := spec.GetConstraints(); constraints != nil {
 		w.buffer = appendMessage(w.buffer, constraints)
-		binary.LittleEndian.PutUint32(w.buffer[start:], uint32(len(w.buffer)-start))
+		length := w.buffer[start:]
+		binary.LittleEndian.PutUint32(length, binary.LittleEndian.Uint32(length)|uint32(len(length)))
 	}
 	return w.buffer
 }

@@ -55,6 +55,8 @@ type Pod struct {
 	Unschedulable, Ready      bool
 	// Virtual is set for a pod that does not exist, and so never binds.
 	Virtual bool
+	// Ephemeral are the templates of those of its PVCs that come and go with it.
+	Ephemeral []*pb.Claim
 
 	replicaSlot, hostSlot int32
 }
@@ -144,6 +146,7 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 			Host:          ix.hostNamed(message.GetNodeName()),
 			Nominated:     message.GetNominatedNodeName(),
 			PVCs:          message.GetClaims(),
+			Ephemeral:     message.GetEphemeralClaims(),
 			Created:       message.GetCreatedUnix(),
 			Started:       message.GetStartedUnix(),
 			Deleted:       message.GetDeletedUnix(),

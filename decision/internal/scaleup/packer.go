@@ -101,21 +101,26 @@ func (p *Packer) prepare(pods []*index.Pod) {
 
 // groupPods returns the pods' equivalence groups, those that are hardest to place first.
 func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
-	bySpec, byNeeds := map[*index.SchedulingSpec]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
+	type specKey struct {
+		spec      *index.SchedulingSpec
+		overlooks fit.Passing
+	}
+	bySpec, byNeeds := map[specKey]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
 	seeks, sought := p.affinitiesAmong(pods)
 	for _, pod := range pods {
 		needs := p.Model.Needs(pod)
 		eg := byNeeds[needs]
 		if eg == nil {
 			independent := p.Model.Independent(needs) && !sought[pod.Replicas]
-			eg = bySpec[pod.Replicas.Scheduling]
+			key := specKey{pod.Replicas.Scheduling, needs.Overlooks()}
+			eg = bySpec[key]
 			if eg == nil || !independent {
 				eg = &equivalenceGroup{needs: needs, independent: independent, seeks: seeks[pod.Replicas]}
 				podGroups = append(podGroups, eg)
 			}
 			byNeeds[needs] = eg
 			if independent {
-				bySpec[pod.Replicas.Scheduling] = eg
+				bySpec[key] = eg
 			}
 		}
 		eg.pods = append(eg.pods, pod)

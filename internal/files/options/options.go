@@ -47,6 +47,8 @@ func scaleUpOptions(s *settings.Settings) []Option {
 		{"expendable-pods-priority-cutoff", priority.one(&s.ExpendablePodsPriorityCutoff),
 			"pods below this priority get no node and keep none"},
 		{"new-pod-scale-up-delay", duration.one(&s.NewPodScaleUpDelay), "pods younger than this get no node"},
+		{"terminating-pod-wait", duration.one(&s.TerminatingPodWait),
+			"pending pods count on the room of pods whose grace period ends within this; 0 for never"},
 		{"enforce-node-group-min-size", boolean.one(&s.EnforceNodeGroupMinSize),
 			"grow a group that is below its minimum"},
 		{"startup-taint", word.list(&s.StartupTaints),

@@ -73,6 +73,9 @@ func Stuck(deletedUnix int64, now time.Time) bool {
 	return deletedUnix != 0 && now.After(time.Unix(deletedUnix, 0).Add(stuckAfter))
 }
 
+// StuckFrom is the first whole second at which a pod with this deletion timestamp is [Stuck].
+func StuckFrom(deletedUnix int64) time.Time { return time.Unix(deletedUnix+1, 0).Add(stuckAfter) }
+
 // IsDaemon reports whether the pod belongs to its node as a DaemonSet's pods do.
 func IsDaemon(pod *pb.Pod) bool {
 	return pod.GetOwnerKind() == "DaemonSet" || pod.GetAnnotations()[keys.DaemonSetPod] == "true"

@@ -16,6 +16,8 @@ const (
 	// BetaZone and BetaRegion are the older spellings, which volumes still carry.
 	BetaZone   = "failure-domain.beta.kubernetes.io/zone"
 	BetaRegion = "failure-domain.beta.kubernetes.io/region"
+	// TemplateNode is on no real node. A CSIStorageCapacity selects it to say what a new node will have.
+	TemplateNode = "cluster-autoscaler.kubernetes.io/template-node"
 )
 
 // Pod annotations.

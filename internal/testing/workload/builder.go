@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -106,6 +107,28 @@ func (b *builder) running(groups []group, nodes, podsEach int, each size) {
 			pod.Spec.NodeName, pod.Status.Phase = name, corev1.PodRunning
 		}
 	}
+}
+
+// daemonSet has a pod on each node so far, tied to it by name as the controller ties them.
+func (b *builder) daemonSet(name string, each size) {
+	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, UID: types.UID(name)}}
+	for _, object := range b.Objects {
+		node, isNode := object.(*corev1.Node)
+		if !isNode {
+			continue
+		}
+		pod := b.pod(name+"-"+node.Name, name, each)
+		set.Spec.Selector = &metav1.LabelSelector{MatchLabels: pod.Labels}
+		set.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}
+		pod.OwnerReferences[0].Kind, pod.Spec.NodeName, pod.Status.Phase = "DaemonSet", node.Name, corev1.PodRunning
+		named := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name}}
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{named}}},
+			},
+		}}
+	}
+	b.Objects = append(b.Objects, set)
 }
 
 func (b *builder) pending(app string, replicas int, each size, constrain func(*corev1.PodSpec)) {

@@ -18,7 +18,7 @@ import (
 
 // Workload is a cluster with its node groups and the flags to decide it by.
 type Workload struct {
-	// Objects are *corev1.Node and *corev1.Pod.
+	// Objects are *corev1.Node, *corev1.Pod and *appsv1.DaemonSet.
 	Objects []runtime.Object
 	// Groups is a node-group file.
 	Groups []byte
@@ -82,9 +82,12 @@ func shrink(b *builder) {
 		"--max-scale-down-parallelism=100000", "--max-drain-parallelism=100000")
 }
 
-// steady is 5,000 nodes and 150,000 pods with nothing to do.
+// steady is 5,000 nodes and 150,000 pods with nothing to do. Four of the 30 on each node are DaemonSets'.
 func steady(b *builder) {
-	b.running(b.zones(), b.scaled(5000), 30, size{milli: 400, mib: 1500})
+	b.running(b.zones(), b.scaled(5000), 26, size{milli: 400, mib: 1500})
+	for n := range 4 {
+		b.daemonSet(fmt.Sprintf("daemon-%d", n), size{milli: 400, mib: 1500})
+	}
 }
 
 // mixed is 120 pending services of unlike shapes, and 12 machine types.

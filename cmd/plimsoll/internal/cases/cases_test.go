@@ -177,10 +177,19 @@ func compare(t *testing.T, want, got outcome) {
 // checkSnapshot holds that a snapshot, with no other file or flag, gives the same plan.
 func checkSnapshot(t *testing.T, want *pb.Plan, args []string) {
 	t.Helper()
-	if _, err := run(cli.NewSnapshotCommand(), append(args, "snapshot.json")...); err != nil {
+	// What is added is no part of a snapshot, and is added to it again.
+	toSnapshot, toPlan := []string{"snapshot.json"}, []string{"-f", "snapshot.json"}
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "--add=") {
+			toPlan = append(toPlan, arg)
+		} else {
+			toSnapshot = append(toSnapshot, arg)
+		}
+	}
+	if _, err := run(cli.NewSnapshotCommand(), toSnapshot...); err != nil {
 		t.Fatal(err)
 	}
-	got, err := runPlan("-f", "snapshot.json")
+	got, err := runPlan(toPlan...)
 	if err != nil {
 		t.Fatal(err)
 	}

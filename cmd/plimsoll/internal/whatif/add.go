@@ -14,10 +14,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/admission"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -32,7 +34,7 @@ const (
 
 var addable = manifest.Kinds{
 	"Pod", "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob",
-	"DaemonSet", "PersistentVolumeClaim", "PriorityClass", "Namespace",
+	"DaemonSet", "PersistentVolumeClaim", "PriorityClass", "RuntimeClass", "Namespace",
 }
 
 // adder gathers what is added to a cluster.
@@ -42,9 +44,10 @@ type adder struct {
 	// pods and claims are the names in use, as NAMESPACE/NAME.
 	pods, claims map[string]bool
 	// lateBinding are the storage classes that provision a volume where its pod lands.
-	lateBinding map[string]bool
-	priorities  map[string]int32
-	warnings    []string
+	lateBinding         map[string]bool
+	defaultStorageClass string
+	classes             admission.Classes
+	warnings            []string
 }
 
 // Read returns the objects that the workloads in paths would add to cluster, with warnings.
@@ -60,6 +63,14 @@ func Read(paths []string, stdin io.Reader, cluster *pb.Delta, now time.Time) (*p
 		for _, object := range objects {
 			a.addSupport(object)
 		}
+	}
+	a.classes = admission.ClassesOf(cluster, a.added)
+	for _, set := range a.added.GetDaemonSets() {
+		// Only for the warnings: the decision admits every DaemonSet's pods. Their priority decides nothing.
+		a.admit("DaemonSet "+set.GetName(), &pb.PodSpec{
+			Constraints: set.GetSpec().GetConstraints(),
+			Unadmitted:  &pb.Unadmitted{RuntimeClass: set.GetSpec().GetUnadmitted().GetRuntimeClass()},
+		})
 	}
 	workloads := 0
 	for i, objects := range files {
@@ -85,7 +96,8 @@ func Read(paths []string, stdin io.Reader, cluster *pb.Delta, now time.Time) (*p
 func newAdder(cluster *pb.Delta, now time.Time) *adder {
 	a := &adder{
 		added: &pb.Delta{}, created: metav1.NewTime(now.Add(-age)),
-		pods: map[string]bool{}, claims: map[string]bool{}, lateBinding: map[string]bool{}, priorities: map[string]int32{},
+		pods: map[string]bool{}, claims: map[string]bool{}, lateBinding: map[string]bool{},
+		defaultStorageClass: admission.DefaultStorageClass(slices.Values(cluster.GetStorageClasses())),
 	}
 	for _, pod := range cluster.GetPods() {
 		a.pods[pod.GetNamespace()+"/"+pod.GetName()] = true
@@ -108,11 +120,9 @@ func (a *adder) warnf(format string, args ...any) {
 // addSupport takes the objects that make no pending pod but bear on those that do.
 func (a *adder) addSupport(object manifest.Object) {
 	switch o := object.(type) {
-	case *schedulingv1.PriorityClass:
-		a.priorities[o.Name] = o.Value
 	case *corev1.PersistentVolumeClaim:
-		a.addClaim(o.Namespace, o.Name, o.Spec)
-	case *corev1.Namespace:
+		a.addClaim(trim.ClaimTemplate(o.Namespace, o.Name, o.ObjectMeta, o.Spec))
+	case *corev1.Namespace, *schedulingv1.PriorityClass, *nodev1.RuntimeClass:
 		kinds.Add(a.added, o)
 	case *appsv1.DaemonSet:
 		kinds.Add(a.added, o)
@@ -121,9 +131,12 @@ func (a *adder) addSupport(object manifest.Object) {
 }
 
 // addClaim leaves out a claim whose volume may turn up anywhere, or nobody knows where.
-func (a *adder) addClaim(namespace, name string, spec corev1.PersistentVolumeClaimSpec) {
-	claim := trim.Claim(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec})
-	if key := claim.GetNamespace() + "/" + name; !a.claims[key] && a.lateBinding[claim.GetStorageClass()] && spec.VolumeName == "" {
+func (a *adder) addClaim(claim *pb.Claim) {
+	if claim.GetDefaultClass() {
+		claim.StorageClass, claim.DefaultClass = a.defaultStorageClass, false
+	}
+	key := claim.GetNamespace() + "/" + claim.GetName()
+	if !a.claims[key] && a.lateBinding[claim.GetStorageClass()] && claim.GetVolumeName() == "" {
 		a.claims[key] = true
 		a.added.Claims = append(a.added.Claims, claim)
 	}
@@ -141,6 +154,10 @@ func (a *adder) addWorkload(w workload) error {
 		a.warnf("%s makes no pods", w)
 	}
 	model, suffix := a.pendingPod(w), 0
+	spec := a.admit(w.String(), trim.Pod(model).GetSpec())
+	if spec == nil {
+		return nil
+	}
 	for range w.replicas {
 		// The pods are added beside those of a workload that is already there, not in their place.
 		for model.Name == "" || a.pods[w.namespace+"/"+model.Name] {
@@ -148,7 +165,7 @@ func (a *adder) addWorkload(w workload) error {
 			suffix++
 		}
 		a.pods[w.namespace+"/"+model.Name] = true
-		a.addPod(w, model)
+		a.addPod(w, model, spec)
 	}
 	return nil
 }
@@ -168,28 +185,40 @@ func (a *adder) pendingPod(w workload) *corev1.Pod {
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: w.ownerKind, Name: w.name, Controller: new(true)}}
 	}
 	pod.Spec.NodeName, pod.Spec.SchedulingGates = "", nil
-	if class := pod.Spec.PriorityClassName; pod.Spec.Priority == nil && class != "" && !strings.HasPrefix(class, "system-") {
-		value, known := a.priorities[class]
-		pod.Spec.Priority = &value
-		if !known {
-			a.warnf("%s: the PriorityClass %s is not among the added files, so its priority is taken as 0", w, class)
-		}
+	if pod.Spec.PriorityClassName == "" && pod.Spec.Priority == nil {
+		pod.Spec.PriorityClassName = a.classes.DefaultPriorityClass()
 	}
 	return pod
 }
 
-func (a *adder) addPod(w workload, model *corev1.Pod) {
+// admit returns the spec as the API server would store it, or nil if that would refuse the pod.
+func (a *adder) admit(what string, spec *pb.PodSpec) *pb.PodSpec {
+	const unknown = "%s: the %s %s is in neither the cluster nor the added files, so %s"
+	lacks := spec.GetUnadmitted()
+	if class := lacks.GetPriorityClass(); class != "" && !lacks.GetHasPriority() && a.classes.Priority[class] == nil {
+		a.warnf(unknown, what, "PriorityClass", class, "its priority is taken as 0")
+	}
+	if class := lacks.GetRuntimeClass(); class != "" && a.classes.Runtime[class] == nil {
+		a.warnf(unknown, what, "RuntimeClass", class, "it is taken to ask nothing of a node")
+	}
+	admitted, err := a.classes.Admit(spec)
+	if err != nil {
+		a.warnf("%s makes no pods: %v", what, err)
+	}
+	return admitted
+}
+
+func (a *adder) addPod(w workload, model *corev1.Pod, spec *pb.PodSpec) {
 	pod := trim.Pod(model)
+	pod.Spec = spec
 	pod.Uid = "added/" + w.namespace + "/" + model.Name
 	for _, template := range w.claimTemplates {
 		name := template.Name + "-" + model.Name
-		a.addClaim(w.namespace, name, template.Spec)
+		a.addClaim(trim.ClaimTemplate(w.namespace, name, template.ObjectMeta, template.Spec))
 		pod.Claims = append(pod.Claims, name)
 	}
-	for _, volume := range model.Spec.Volumes {
-		if volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil {
-			a.addClaim(w.namespace, model.Name+"-"+volume.Name, volume.Ephemeral.VolumeClaimTemplate.Spec)
-		}
+	for _, claim := range pod.GetEphemeralClaims() {
+		a.addClaim(claim)
 	}
 	mounted := len(pod.GetClaims())
 	pod.Claims = slices.DeleteFunc(pod.Claims, func(name string) bool { return !a.claims[w.namespace+"/"+name] })

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/admission"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -55,8 +56,20 @@ func ReadDump(paths []string, stdin io.Reader) (*Dump, error) {
 	if err != nil {
 		return nil, err
 	}
+	dump.admitPods()
 	dump.warnOfAbsentNodes()
 	return dump, nil
+}
+
+// admitPods works their classes into the pods that people wrote.
+func (d *Dump) admitPods() {
+	classes := admission.ClassesOf(d.Cluster)
+	for _, pod := range d.Cluster.GetPods() {
+		// A pod that would be refused is there all the same, so it is taken as it is.
+		if spec, err := classes.Admit(pod.GetSpec()); err == nil {
+			pod.Spec = spec
+		}
+	}
 }
 
 // warnOfAbsentNodes catches a dump of the pods alone, for which nodes would be bought again.
