@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -67,40 +68,39 @@ type labelUse struct {
 
 func (s *State) survey(nodes []*Node) *survey {
 	type kind struct {
-		group          *Group
-		zone, os, arch string
+		group *Group
+		index.Platform
 	}
 	found := &survey{common: map[scopedLabel]string{}, carried: map[string]bool{}}
 	sampled, uses, grown := map[kind]int{}, map[string]*labelUse{}, 0
 	for _, node := range nodes {
-		labels := node.Node.GetLabels()
-		k := kind{node.Group, zoneOf(labels), labels[corev1.LabelOSStable], labels[corev1.LabelArchStable]}
+		k := kind{node.Group, node.Platform}
 		if sampled[k] == surveySample {
 			continue
 		}
 		sampled[k]++
 		found.addNode(node)
-		if k.zone == "" {
+		if k.Zone == "" {
 			continue
 		}
 		if s.Reached(s.labelsDue(node)) {
 			grown++
 		}
-		for key, text := range labels {
-			if text == k.zone || Zonal(key) || uses[key] != nil {
-				uses[key] = uses[key].with(text, k.zone)
-				found.see(scopedLabel{key: key, zone: k.zone}, text)
+		for key, text := range node.Node.GetLabels() {
+			if text == k.Zone || zonal(key) || uses[key] != nil {
+				uses[key] = uses[key].with(text, k.Zone)
+				found.see(scopedLabel{key: key, zone: k.Zone}, text)
 			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(uses)) {
 		// A label that repeats one zone's name may do so by chance, unless its own name says otherwise.
-		topological := Zonal(key) || strings.Contains(key, "topology") || strings.Contains(key, "csi")
+		topological := zonal(key) || strings.Contains(key, "topology") || strings.Contains(key, "csi")
 		switch use := uses[key]; {
 		case 2*use.nodes < grown || neverLearned(key) || key == keys.NodeGroup:
 		case use.repeating == use.nodes && (topological || use.severalZones && use.nodes >= grown):
 			found.copies = append(found.copies, key)
-		case Zonal(key):
+		case zonal(key):
 			found.zoneIDs = append(found.zoneIDs, key)
 		}
 	}

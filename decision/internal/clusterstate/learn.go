@@ -277,7 +277,7 @@ func namesNode(key, text string, node *Node) bool {
 	case "hostname", "nodename", "node-name", "node-id", "instance-id", "internal-ip":
 		return true
 	}
-	if text == "" || key == keys.NodeGroup || Zonal(key) {
+	if text == "" || key == keys.NodeGroup || zonal(key) {
 		return false
 	}
 	host, _, _ := strings.Cut(node.Name, ".")

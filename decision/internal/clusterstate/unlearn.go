@@ -89,7 +89,7 @@ func (s *State) layChanges(g *Group, changes []Fact) {
 }
 
 func follows(key string, changed Fact) bool {
-	return changed.Kind == LabelFact && (otherSpelling(changed.Name) == key || changed.Name == keys.Zone && Zonal(key))
+	return changed.Kind == LabelFact && (otherSpelling(changed.Name) == key || changed.Name == keys.Zone && zonal(key))
 }
 
 // predates reports whether the node was made before the group's description last changed.
@@ -196,7 +196,9 @@ func (g *Group) note(sighting *pb.Sighting) {
 }
 
 func findSighting(sightings []*pb.Sighting, fact string) (int, bool) {
-	return slices.BinarySearchFunc(sightings, fact, func(s *pb.Sighting, fact string) int { return strings.Compare(s.GetFact(), fact) })
+	return slices.BinarySearchFunc(sightings, fact, func(s *pb.Sighting, fact string) int {
+		return strings.Compare(s.GetFact(), fact)
+	})
 }
 
 // trimLearning keeps the ledger small for a group that has never had a node.

@@ -23,8 +23,8 @@ type Zone struct {
 
 func zoneOf(labels map[string]string) string { return cmp.Or(labels[keys.Zone], labels[keys.BetaZone]) }
 
-// Zonal reports whether a label's name says that it names a zone.
-func Zonal(key string) bool {
+// zonal reports whether a label's name says that it names a zone.
+func zonal(key string) bool {
 	name := labelName(key)
 	return name == "zone" || name == "zone-id" || strings.HasSuffix(name, "-zone") || strings.HasSuffix(name, ".zone")
 }
@@ -40,7 +40,7 @@ type zoneUse struct {
 func (s *State) findZones(g *Group) []*pb.ZoneRecord {
 	uses := map[string]zoneUse{}
 	for _, node := range g.Nodes {
-		if name := zoneOf(node.Node.GetLabels()); name != "" && !g.outdated(node, zoneFact) {
+		if name := node.Platform.Zone; name != "" && !g.outdated(node, zoneFact) {
 			use := uses[name]
 			if node.State != Removing {
 				use.staying, use.newest = use.staying+1, max(use.newest, node.Node.GetCreatedUnix())
@@ -90,7 +90,7 @@ func (g *Group) spanZones(records []*pb.ZoneRecord, uses map[string]zoneUse) {
 	// A label that repeats the zone in one of them does so in all, though a young node lacks it yet.
 	moved, copies := map[string]bool{}, map[string]bool{}
 	for key, text := range g.Template.GetLabels() {
-		if Zonal(key) && text == zoneOf(g.Template.GetLabels()) {
+		if zonal(key) && text == zoneOf(g.Template.GetLabels()) {
 			moved[key], copies[key] = true, true
 		}
 	}
@@ -114,7 +114,7 @@ func (g *Group) spanZones(records []*pb.ZoneRecord, uses map[string]zoneUse) {
 
 // promisedTo returns the labels that a node of the group is meant to have, given its zone.
 func (g *Group) promisedTo(node *Node) map[string]string {
-	labels, zone := g.Template.GetLabels(), zoneOf(node.Node.GetLabels())
+	labels, zone := g.Template.GetLabels(), node.Platform.Zone
 	if at := slices.IndexFunc(g.Zones, func(z Zone) bool { return z.Name == zone }); at >= 0 {
 		whole := maps.Clone(g.Zones[at].Labels)
 		maps.Copy(whole, labels)
@@ -123,7 +123,7 @@ func (g *Group) promisedTo(node *Node) map[string]string {
 	if expected := zoneOf(labels); zone != "" && expected != "" && zone != expected {
 		labels = maps.Clone(labels)
 		for key, text := range labels {
-			if Zonal(key) {
+			if zonal(key) {
 				labels = withEntry(labels, key, zone, text == expected)
 			}
 		}

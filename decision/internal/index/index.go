@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -64,11 +66,20 @@ type Host struct {
 	// LabelProfile is equal for nodes whose labels differ at most in the host name.
 	LabelProfile   string
 	ProviderIDHash uint64
+	// Platform has the labels that every round reads of every node.
+	Platform Platform
 
 	Pods             []*Pod
 	MilliCPU, Memory int64
 	Other            map[string]int64
 	Terminating      int
+}
+
+// Platform is where a node is and what it runs. A field is empty when no label gives it.
+type Platform struct{ Zone, OS, Arch string }
+
+func platformOf(labels map[string]string) Platform {
+	return Platform{cmp.Or(labels[keys.Zone], labels[keys.BetaZone]), labels[corev1.LabelOSStable], labels[corev1.LabelArchStable]}
 }
 
 // New returns an empty cluster.
@@ -191,6 +202,7 @@ func (ix *Index) putNode(node *pb.Node) {
 	host.Node = node
 	host.ProviderIDHash = ledger.Hash(node.GetProviderId())
 	host.LabelProfile = ix.keys.labelProfile(node.GetLabels(), keys.Hostname)
+	host.Platform = platformOf(node.GetLabels())
 }
 
 func (ix *Index) hostNamed(name string) *Host {
