@@ -85,7 +85,9 @@ func (s *State) warnOfFuture() {
 // postdated reports whether a drain has a time so far ahead that the agent would not time it out.
 // The agent's clock sets most of them, so they get more slack.
 func (s *State) postdated(removal *pb.Removal) bool {
-	stamps := []*timestamppb.Timestamp{removal.GetStarted(), removal.GetEvictingSince(), removal.GetProgressed(), removal.GetDetachingSince()}
+	stamps := []*timestamppb.Timestamp{
+		removal.GetStarted(), removal.GetEvictingSince(), removal.GetProgressed(), removal.GetDetachingSince(),
+	}
 	return slices.ContainsFunc(stamps, func(stamp *timestamppb.Timestamp) bool { return timeOf(stamp).After(s.Now.Add(time.Hour)) })
 }
 

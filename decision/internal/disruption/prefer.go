@@ -21,10 +21,11 @@ const (
 )
 
 func usabilityOf(node *clusterstate.Node) usability {
+	closing := func(taint *providerv1.Taint) bool { return closes(taint, node.Group) }
 	switch {
 	case node.State != clusterstate.Ready:
 		return broken
-	case node.Node.GetUnschedulable() || slices.ContainsFunc(node.Taints, func(t *providerv1.Taint) bool { return closes(t, node.Group) }):
+	case node.Node.GetUnschedulable() || slices.ContainsFunc(node.Taints, closing):
 		return closed
 	}
 	return usable
@@ -103,9 +104,10 @@ func (p *Planner) evenOut(candidates []*candidate) {
 	waiting := slices.Clone(candidates)
 	for i := range candidates {
 		waiting = waiting[slices.IndexFunc(waiting, func(c *candidate) bool { _, left := place[c]; return left }):]
-		largest := waiting[0].Group
+		first := waiting[0]
+		largest := first.Group
 		for _, g := range p.sets.Siblings(largest) {
-			if len(queues[g]) > 0 && sizes[g] > sizes[largest] && !waiting[0].RoomBought && queues[g][0].usability <= waiting[0].usability {
+			if len(queues[g]) > 0 && sizes[g] > sizes[largest] && !first.RoomBought && queues[g][0].usability <= first.usability {
 				largest = g
 			}
 		}
