@@ -53,18 +53,19 @@ func (w *World) Disruptions(pod string) (allowed int32, budgeted bool) {
 	return allowed, len(pdbs) > 0
 }
 
-// WouldMove reports whether the pods of a draining node all find a place, if each in turn is evicted and goes
-// to the first of the homes that takes it.
-func (w *World) WouldMove(from string, pods, homes []string) bool {
+// WouldMove reports whether the pods of a draining node all find a place, if each in turn goes to the first of
+// the homes that takes it. They are evicted together or, if paced, each when its turn comes.
+func (w *World) WouldMove(from string, pods, homes []string, paced bool) bool {
 	source := w.node(from)
 	defer func(taints []corev1.Taint) { source.Spec.Taints = taints }(source.Spec.Taints)
 	hard := corev1.Taint{Key: keys.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule}
 	source.Spec.Taints = append(slices.Clone(source.Spec.Taints), hard)
 	defer func(pods []*pod) { source.pods = pods }(source.pods)
-	moves := func(p *pod) bool { return slices.Contains(pods, NameOf(p)) }
-	source.pods = slices.DeleteFunc(slices.Clone(source.pods), moves)
+	together := func(p *pod) bool { return !paced && slices.Contains(pods, NameOf(p)) }
+	source.pods = slices.DeleteFunc(slices.Clone(source.pods), together)
 	for _, name := range pods {
 		p := w.pod(name)
+		source.pods = without(source.pods, p)
 		i := slices.IndexFunc(homes, func(home string) bool { return w.bestNode(p, []*node{w.node(home)}) != nil })
 		if i < 0 {
 			return false
