@@ -40,6 +40,7 @@ var queries = map[string]verb[query]{
 	"warnings": {"", warnings},
 	"revision": {"", func(s *scenario, _ string) (string, error) { return fmt.Sprint(s.Ledger().GetRevision()), nil }},
 
+	"writes":  {"", writes},
 	"calls":   {"", history(world.Called, func(e world.Event) string { return e.Text })},
 	"plans":   {"", history(world.Planned, func(e world.Event) string { return e.Subject + " " + e.Text })},
 	"evicted": {"", history(world.Evicted, func(e world.Event) string { return e.Subject })},
@@ -56,6 +57,10 @@ var operators = map[string]func(got, want string) (bool, error){
 		match, err := regexp.MatchString(want, got)
 		return !match, err
 	},
+}
+
+func writes(s *scenario, _ string) (string, error) {
+	return strconv.FormatUint(s.Ledger().GetRevision()-s.revision, 10), nil
 }
 
 func atMost(a, b string) (bool, error) {

@@ -34,6 +34,8 @@ type scenario struct {
 	transcript strings.Builder
 	// recent is what has happened since the last expect line that a step followed.
 	recent []world.Event
+	// revision is the ledger's from before those events.
+	revision uint64
 }
 
 type section struct {
@@ -111,7 +113,7 @@ func (s *scenario) play() (transcript string, unmet, err error) {
 			err = s.expect(words[1:])
 		default:
 			if expecting {
-				s.recent, expecting = nil, false
+				s.recent, s.revision, expecting = nil, s.Ledger().GetRevision(), false
 			}
 			err = s.step(words)
 		}

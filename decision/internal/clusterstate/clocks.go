@@ -71,10 +71,13 @@ func ownClock(node *Node, clock *pb.Unneeded) bool {
 	return !node.CreatedAfter(timeOf(clock.GetSince()))
 }
 
-// observe notes from time to time that the clocks are being watched.
+// observe notes from time to time that the clocks are being watched. Those of a dry run are left out: nothing
+// ends them, so the ledger would be written for ever.
 func (s *State) observe() {
 	replacement := s.ledger.GetReplacement()
-	if len(s.ledger.GetUnneeded()) == 0 && (replacement.GetProposed() == nil || replacement.GetStarted() != nil) {
+	g := s.Group(replacement.GetGroup())
+	proposed := replacement.GetProposed() != nil && replacement.GetStarted() == nil && g != nil && !g.DryRun
+	if !proposed && !slices.ContainsFunc(s.ledger.GetUnneeded(), func(u *pb.Unneeded) bool { return !u.GetDryRun() }) {
 		s.ledger.Observed = nil
 		return
 	}
