@@ -105,10 +105,12 @@ func blindfolds() map[string]blindfold {
 		}),
 		"attach limits": on(func(node *storagev1.CSINode) { node.Spec.Drivers = nil }),
 
-		"storage capacity":         on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = nil }),
-		"drivers that opt out":     on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = new(true) }),
-		"maximum volume size":      on(func(storage *storagev1.CSIStorageCapacity) { storage.MaximumVolumeSize = nil }),
-		"storage capacity's reach": on(func(storage *storagev1.CSIStorageCapacity) { storage.NodeTopology = &metav1.LabelSelector{} }),
+		"storage capacity":     on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = nil }),
+		"drivers that opt out": on(func(driver *storagev1.CSIDriver) { driver.Spec.StorageCapacity = new(true) }),
+		"maximum volume size":  on(func(storage *storagev1.CSIStorageCapacity) { storage.MaximumVolumeSize = nil }),
+		"storage capacity's reach": on(func(storage *storagev1.CSIStorageCapacity) {
+			storage.NodeTopology = &metav1.LabelSelector{}
+		}),
 		"ephemeral volumes' templates": on(func(pod *corev1.Pod) {
 			for _, volume := range pod.Spec.Volumes {
 				if volume.Ephemeral != nil {

@@ -34,7 +34,8 @@ func TestPlimsollAgreesOnWhoGetsTheRoomOfExpendablePods(t *testing.T) {
 		for i, pod := range pods {
 			key := pod.Namespace + "/" + pod.Name
 			if ours[key] != (theirs[i] != refused) {
-				t.Errorf("ORACLE_SEED=%d: the scheduler %s, and Plimsoll places it: %t\n%s", seed, theirs[i], ours[key], asYAML(pod))
+				t.Errorf("ORACLE_SEED=%d: the scheduler %s, and Plimsoll places it: %t\n%s",
+					seed, theirs[i], ours[key], asYAML(pod))
 			}
 			verdicts++
 			if theirs[i] == preempts {
@@ -101,8 +102,9 @@ func placeOrPreempt(ctx context.Context, profile framework.Framework, pod *corev
 		}
 		statuses[node.Node().Name] = status
 	}
-	hopeless := fwk.NewStatus(fwk.UnschedulableAndUnresolvable)
-	if _, status := profile.RunPostFilterPlugins(ctx, state, pod, framework.NewNodeToStatus(statuses, hopeless)); status.IsSuccess() {
+	byNode := framework.NewNodeToStatus(statuses, fwk.NewStatus(fwk.UnschedulableAndUnresolvable))
+	_, status := profile.RunPostFilterPlugins(ctx, state, pod, byNode)
+	if status.IsSuccess() {
 		return preempts
 	}
 	return refused

@@ -48,7 +48,8 @@ func Of(ix *index.Index) Classes {
 		}
 	}
 	for _, volume := range ix.PVs {
-		if class, terms := classes[volume.GetStorageClass()], volume.GetNodeAffinity().GetTerms(); class != nil && len(terms) == 1 {
+		class, terms := classes[volume.GetStorageClass()], volume.GetNodeAffinity().GetTerms()
+		if class != nil && len(terms) == 1 {
 			class.volumes.add(ix, terms[0].GetLabels(), volume)
 		}
 	}

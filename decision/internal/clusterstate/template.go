@@ -145,7 +145,8 @@ func (s *State) daemons() []*index.Pod {
 	for _, key := range slices.SortedFunc(maps.Keys(s.Index.DaemonSets), index.Key.Compare) {
 		set := s.Index.DaemonSets[key]
 		spec, err := classes.Admit(&pb.PodSpec{
-			Requests: set.GetSpec().GetRequests(), Constraints: set.GetSpec().GetConstraints(), Unadmitted: set.GetSpec().GetUnadmitted(),
+			Requests: set.GetSpec().GetRequests(), Constraints: set.GetSpec().GetConstraints(),
+			Unadmitted: set.GetSpec().GetUnadmitted(),
 		})
 		if err != nil {
 			continue // The API server refuses its pods.

@@ -35,7 +35,8 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	case Resources:
 		free := s.FreeFor(needs, node)
 		d := free.lacks(needs.Request)
-		return fmt.Sprintf("needs %s, %s free", Amount(s.Resources[d], needs.Request[d]), Amount(s.Resources[d], max(free[d], 0)))
+		return fmt.Sprintf("needs %s, %s free",
+			Amount(s.Resources[d], needs.Request[d]), Amount(s.Resources[d], max(free[d], 0)))
 	case Draining:
 		return "the node is being drained"
 	case NotModelled:

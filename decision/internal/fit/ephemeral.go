@@ -35,7 +35,8 @@ func (s *storage) futurePVC(key index.Key, template *pb.Claim, replaced bool) *p
 	present := s.ix.PVCs[key]
 	if template.GetDefaultClass() {
 		template = proto.CloneOf(template)
-		template.StorageClass = cmp.Or(admission.DefaultStorageClass(maps.Values(s.ix.StorageClasses)), present.GetStorageClass())
+		class := admission.DefaultStorageClass(maps.Values(s.ix.StorageClasses))
+		template.StorageClass = cmp.Or(class, present.GetStorageClass())
 	}
 	if replaced && !s.ix.StorageClasses[template.GetStorageClass()].GetWaitForFirstConsumer() {
 		// The volume will be made before the pod has a node. Where the last one was is the best guess.

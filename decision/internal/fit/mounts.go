@@ -82,7 +82,8 @@ func (m *mounts) explain(rule Rule, node *Node) string {
 		return fmt.Sprintf("the node attaches at most %d volumes of %s", node.volumeLimits[driver], driver)
 	case Storage:
 		c := m.lacksStorage(node)
-		return fmt.Sprintf("the claim %s needs %s, and class %s has too little there", c.key.Name, Amount("storage", c.request), c.class)
+		return fmt.Sprintf("the claim %s needs %s, and class %s has too little there",
+			c.key.Name, Amount("storage", c.request), c.class)
 	default:
 		return ""
 	}

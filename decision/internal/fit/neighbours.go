@@ -161,7 +161,8 @@ func (s *Sim) neighboursOf(c *replicaRules) *neighbourRules {
 	slices.SortFunc(against, func(a, b *existingAntiAffinity) int { return cmp.Compare(a.key, b.key) })
 	for _, rep := range against {
 		if s.inNamespaces(rep.namespace, rep.term, own.Namespace) {
-			key := counterKey{pods: "holders " + rep.key, topology: s.topologyOf(rep.term.GetTopologyKey()), overlooks: c.overlooks}
+			over := s.topologyOf(rep.term.GetTopologyKey())
+			key := counterKey{pods: "holders " + rep.key, topology: over, overlooks: c.overlooks}
 			r.antiAffinity = append(r.antiAffinity, s.counterOf(key, func() []*index.ReplicaGroup { return rep.holders }))
 		}
 	}
@@ -184,7 +185,10 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 			within.rule = s.nodeRuleOf(c.spec)
 		}
 		namespace, pods := c.source.Namespace, spread.GetSelector()
-		key := counterKey{"spread " + namespace + " " + index.MessageKey(pods), within.topology, s.scopeOf(within), c.overlooks}
+		key := counterKey{
+			pods:     "spread " + namespace + " " + index.MessageKey(pods),
+			topology: within.topology, scope: s.scopeOf(within), overlooks: c.overlooks,
+		}
 		rule := spreadRule{Spread: spread, pods: s.counterOf(key, func() []*index.ReplicaGroup {
 			if len(pods.GetRequirements()) == 0 {
 				return nil // the scheduler counts no pod for an empty selector

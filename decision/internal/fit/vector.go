@@ -85,7 +85,8 @@ func Amount(resource string, amount int64) string {
 		return plural(strconv.FormatFloat(float64(amount)/1000, 'f', -1, 64), "CPU")
 	case resource == "pods":
 		return plural(strconv.FormatInt(amount, 10), "pod slot")
-	case resource == "memory", resource == "storage", resource == "ephemeral-storage", strings.HasPrefix(resource, "hugepages-"):
+	case resource == "memory", resource == "storage", resource == "ephemeral-storage",
+		strings.HasPrefix(resource, "hugepages-"):
 		size, unit := float64(amount)/(1<<20), " MiB of "
 		if size >= 1024 {
 			size, unit = size/1024, " GiB of "

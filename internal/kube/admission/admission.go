@@ -58,7 +58,8 @@ func (c Classes) Admit(spec *pb.PodSpec) (*pb.PodSpec, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(class.GetNodeSelector())) {
 		if own, has := spec.GetConstraints().GetNodeSelector()[key]; has && own != class.GetNodeSelector()[key] {
-			return nil, fmt.Errorf("it selects %s=%s, and its RuntimeClass %s selects another value", key, own, class.GetName())
+			return nil, fmt.Errorf("it selects %s=%s, and its RuntimeClass %s selects another value",
+				key, own, class.GetName())
 		}
 	}
 	rules := &pb.Constraints{NodeSelector: class.GetNodeSelector(), Tolerations: class.GetTolerations()}
@@ -94,7 +95,8 @@ func (c Classes) DefaultPriorityClass() string {
 func DefaultStorageClass(classes iter.Seq[*pb.StorageClass]) string {
 	var newest *pb.StorageClass
 	for class := range classes {
-		order := cmp.Or(cmp.Compare(newest.GetCreatedUnix(), class.GetCreatedUnix()), cmp.Compare(class.GetName(), newest.GetName()))
+		order := cmp.Or(
+			cmp.Compare(newest.GetCreatedUnix(), class.GetCreatedUnix()), cmp.Compare(class.GetName(), newest.GetName()))
 		if class.GetIsDefault() && (newest == nil || order < 0) {
 			newest = class
 		}

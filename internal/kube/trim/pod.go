@@ -140,7 +140,8 @@ func addVolumes(out *pb.Pod, pod *corev1.Pod) {
 			name := ephemeral.VolumeClaimName(pod, volume)
 			out.Claims = append(out.Claims, name)
 			if from := volume.Ephemeral.VolumeClaimTemplate; from != nil {
-				out.EphemeralClaims = append(out.EphemeralClaims, ClaimTemplate(out.GetNamespace(), name, from.ObjectMeta, from.Spec))
+				claim := ClaimTemplate(out.GetNamespace(), name, from.ObjectMeta, from.Spec)
+				out.EphemeralClaims = append(out.EphemeralClaims, claim)
 			}
 		case volume.HostPath != nil,
 			volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory,

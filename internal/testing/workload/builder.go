@@ -111,7 +111,7 @@ func (b *builder) running(groups []group, nodes, podsEach int, each size) {
 
 // daemonSet has a pod on each node so far, tied to it by name as the controller ties them.
 func (b *builder) daemonSet(name string, each size) {
-	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, UID: types.UID(name)}}
+	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}}
 	for _, object := range b.Objects {
 		node, isNode := object.(*corev1.Node)
 		if !isNode {
@@ -121,7 +121,9 @@ func (b *builder) daemonSet(name string, each size) {
 		set.Spec.Selector = &metav1.LabelSelector{MatchLabels: pod.Labels}
 		set.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}
 		pod.OwnerReferences[0].Kind, pod.Spec.NodeName, pod.Status.Phase = "DaemonSet", node.Name, corev1.PodRunning
-		named := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name}}
+		named := corev1.NodeSelectorRequirement{
+			Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name},
+		}
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{named}}},

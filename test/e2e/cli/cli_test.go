@@ -36,8 +36,8 @@ spec:
     spec:
       containers: [{name: web, image: private-image, env: [{name: KEY, value: private-value}], resources: {requests: {cpu: 1}}}]
 `
-	dumped = "nodes,pods,daemonsets,poddisruptionbudgets,namespaces,persistentvolumes,persistentvolumeclaims,storageclasses,csinodes," +
-		"csidrivers,csistoragecapacities,runtimeclasses,priorityclasses,configmaps"
+	dumped = "nodes,pods,daemonsets,poddisruptionbudgets,namespaces,persistentvolumes,persistentvolumeclaims," +
+		"storageclasses,csinodes,csidrivers,csistoragecapacities,runtimeclasses,priorityclasses,configmaps"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
