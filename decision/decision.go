@@ -54,6 +54,8 @@ type Input struct {
 	// purchase is then made in waves, and a ToBeDeleted taint that the ledger does not account for
 	// is taken for a leftover, and not for another autoscaler's drain.
 	Live bool
+	// AgentLacks is what the agent that carries out the ledger cannot do. No removal relies on it.
+	AgentLacks []pb.Feature
 }
 
 // Decide plans one round and returns the ledger that would carry the plan out. That ledger has the
@@ -80,7 +82,9 @@ func (c *Cluster) newRound(in Input) (*round, error) {
 	if err != nil {
 		return nil, err
 	}
-	given := clusterstate.Input{Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live}
+	given := clusterstate.Input{
+		Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live, AgentLacks: in.AgentLacks,
+	}
 	s, recorder := clusterstate.Build(given, in.Groups, in.Ledger)
 	queues, err := c.queuesOf(s)
 	if err != nil {

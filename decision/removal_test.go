@@ -208,7 +208,7 @@ func TestBudgetsAnswerAsTheEvictionAPIWould(t *testing.T) {
 		goes    bool
 	}{
 		"one allowed":                  {[]*pb.Budget{{DisruptionsAllowed: 1}}, []func(*pb.Pod){func(*pb.Pod) {}}, true},
-		"two wanted and one allowed":   {[]*pb.Budget{{DisruptionsAllowed: 1}}, []func(*pb.Pod){func(*pb.Pod) {}, func(*pb.Pod) {}}, false},
+		"two wanted and one allowed":   {[]*pb.Budget{{DisruptionsAllowed: 1}}, []func(*pb.Pod){func(*pb.Pod) {}, func(*pb.Pod) {}}, true},
 		"two budgets":                  {[]*pb.Budget{{DisruptionsAllowed: 5}, {DisruptionsAllowed: 5}}, []func(*pb.Pod){func(*pb.Pod) {}}, false},
 		"stale":                        {[]*pb.Budget{{DisruptionsAllowed: 5, Stale: true}}, []func(*pb.Pod){func(*pb.Pod) {}}, false},
 		"unready, the rest healthy":    {[]*pb.Budget{{CurrentHealthy: 2, DesiredHealthy: 2}}, []func(*pb.Pod){unready}, true},

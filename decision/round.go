@@ -103,6 +103,7 @@ func (r *round) removeWhatCanGo() {
 	outcome := r.planner.Admit(disruption.Propose(r.state, r.methods(afterPacking)...))
 	r.remove(outcome)
 	r.recorder.SetUnneeded(outcome.Unneeded)
+	r.recorder.SetStalls(r.planner.Stalls())
 }
 
 func (r *round) replaceDearNodes() {

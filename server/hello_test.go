@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -40,6 +41,27 @@ func TestANewerAgentIsServedOnTheKindsThatBothKnow(t *testing.T) {
 			t.Errorf("got %d warnings, and the end %v", warnings, a.end())
 		}
 	})
+}
+
+func TestAnOldSystemPodIsMovedOnlyByAnAgentThatKnowsTheTimeout(t *testing.T) {
+	for want, features := range map[string][]pb.Feature{"BLOCKED_BY_POD": nil, "NOT_UNNEEDED_LONG_ENOUGH": deltas.Features()} {
+		synctest.Test(t, func(t *testing.T) {
+			dns := pending("dns", "a")
+			snapshot := &pb.Delta{Nodes: nodes("a", 2), Pods: []*pb.Pod{dns}}
+			dns.Namespace, dns.OwnerKind, dns.NodeName = "kube-system", "ReplicaSet", snapshot.GetNodes()[0].GetName()
+			dns.CreatedUnix, dns.Spec.Requests = time.Now().Add(-2*time.Hour).Unix(), nil
+			busy := pending("busy", "a")
+			busy.NodeName = snapshot.GetNodes()[1].GetName()
+			snapshot.Pods = append(snapshot.Pods, busy)
+			r := start(t, cluster("c", newCloud(group("a", 2)).as(t, "p")))
+			a := open(t, r.client(), &agent{ledger: emptyLedger()},
+				hello(&pb.Hello{Features: features}), chunk(snapshot), snapshotEnd(4), committed(emptyLedger(), 0))
+			pass(time.Second)
+			if kept := a.lastPlan().GetStatus().GetKeptNodes(); kept[want] != 1 {
+				t.Errorf("with the features %v the nodes are kept as %v, want one %s", features, kept, want)
+			}
+		})
+	}
 }
 
 func countedEnd(objects, chunks int64) *pb.SyncRequest {

@@ -24,7 +24,7 @@ func (s *session) runRound(ctx context.Context) error {
 
 	listed := time.Now()
 	plan, next, err := s.mirror.cluster.Decide(decision.Input{
-		Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true,
+		Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true, AgentLacks: s.agentLacks,
 	})
 	if err != nil {
 		return err

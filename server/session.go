@@ -28,6 +28,8 @@ type session struct {
 	dryRun   bool
 	send     func(*pb.SyncResponse) error
 	log      *zap.Logger
+	// agentLacks are the features that the hello did not name.
+	agentLacks []pb.Feature
 
 	mirror        *mirror
 	unschedulable unschedulablePods

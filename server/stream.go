@@ -117,7 +117,12 @@ func (s *Server) serve(ctx context.Context, t *tenant, hello *pb.Hello, requests
 	if slices.ContainsFunc(hello.GetKinds(), func(kind pb.Kind) bool { return !deltas.Known(kind) }) {
 		log.Warn("the agent watches kinds that this server does not know, so they are passed over; upgrade the server")
 	}
-	return newSession(t, newMirror(s.maxObjects), hello.GetDryRun(), withHello(send), log).run(ctx, requests)
+	session := newSession(t, newMirror(s.maxObjects), hello.GetDryRun(), withHello(send), log)
+	session.agentLacks = deltas.Lacking(hello)
+	if len(session.agentLacks) > 0 {
+		log.Info("the agent is of an earlier release, so fewer nodes can be drained", zap.Stringers("lacks", session.agentLacks))
+	}
+	return session.run(ctx, requests)
 }
 
 // withHello adds the server's hello to the first round. In a response of its own, an agent that

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
@@ -78,6 +79,7 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 
 func (a *agent) hello() *pb.Hello {
 	hello := &pb.Hello{Cluster: a.Cluster, Agent: a.Identity, Version: version.String(), DryRun: a.DryRun}
+	hello.Features = deltas.Features()
 	for _, kind := range kinds.All {
 		hello.Kinds = append(hello.Kinds, kind.ID)
 	}

@@ -70,6 +70,11 @@ type Settings struct {
 	MaxGracefulTerminationSec         int
 	MaxPodEvictionTime                time.Duration
 	NodeDeleteDelayAfterTaint         time.Duration
+	// MaxNodeDrainTime bounds a drain that disruption budgets pace. At zero no such drain starts.
+	MaxNodeDrainTime time.Duration
+	// BlockingSystemPodDisruptionTimeout is blocking-system-pod-distruption-timeout, which Cluster
+	// Autoscaler spells so.
+	BlockingSystemPodDisruptionTimeout time.Duration
 
 	// ReplaceNodes buys one cheaper node for the pods of dearer ones, when that saves at least
 	// ReplaceNodesMinSaving of their price, a share from 0 to 1.
@@ -150,6 +155,9 @@ func Default() Settings {
 		MaxGracefulTerminationSec:         600,
 		MaxPodEvictionTime:                2 * time.Minute,
 		NodeDeleteDelayAfterTaint:         5 * time.Second,
+
+		MaxNodeDrainTime:                   30 * time.Minute,
+		BlockingSystemPodDisruptionTimeout: time.Hour,
 
 		ReplaceNodesMinSaving: 0.2,
 	}

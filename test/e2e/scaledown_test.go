@@ -37,6 +37,43 @@ spec: {minAvailable: 7, selector: {matchLabels: {app: web}}}
 	s.check(s.history.nodesEverAre(8))
 }
 
+func TestTwoReplicasOfOneBudgetAreEvictedInTurn(t *testing.T) {
+	s := newScene(t, []group{{name: "general", nodes: 2}})
+	// The pod that keeps one node fills it for now, so that both replicas land on the other.
+	s.deploy("base", 1, "2100m")
+	s.await(s.running("base", 1))
+	s.deploy("filler", 1, "1900m", func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = s.pods("base")[0].Spec.NodeName })
+	s.await(s.running("filler", 1))
+	s.deploy("web", 2, "500m", annotated(rig.StartAfter, "5s"))
+	s.await(s.running("web", 2))
+	s.scale("filler", 0)
+	s.must(s.Apply(t.Context(), []byte(`
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}
+`)))
+	s.await(s.running("filler", 0))
+	s.await(s.history.watchServing(3))
+	replicas := s.pods("web")
+	if replicas[0].Spec.NodeName != replicas[1].Spec.NodeName {
+		t.Fatal("the replicas are on different nodes")
+	}
+
+	s.attach(quickScaleDown...)
+	s.settle(s.nodesReady(1), s.running("web", 2), s.nothingInFlight, s.noTaintLeft)
+	s.must(exactly("fewest pods serving, the base and one replica", s.history.fewestServing(), 2))
+	s.check(s.history.nodesEverAre(2))
+	for _, replica := range replicas {
+		if !slices.Contains(s.history.disposedPods(), replica.Name) {
+			t.Errorf("pod %s was not evicted", replica.Name)
+		}
+	}
+	if s.eventSeen("ScaleDownFailed")() == nil {
+		t.Error("a drain failed on the way")
+	}
+}
+
 func TestPodThatLandsWithTheTaintSurvives(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ nodes, pods int }{"empty node": {1, 0}, "node being drained": {2, 2}} {

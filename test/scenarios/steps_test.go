@@ -54,7 +54,19 @@ var commands = map[string]verb[command]{
 	"restart": {"server|agent|provider", power(true)},
 	"lose":    {"ledger", lose},
 
-	"postdate": {"DURATION", postdate},
+	"postdate":  {"DURATION", postdate},
+	"downgrade": {"agent", release(true)},
+	"upgrade":   {"agent", release(false)},
+}
+
+func release(first bool) command {
+	return func(s *scenario, args []string) error {
+		if args[0] != "agent" {
+			return fmt.Errorf("only the agent has releases here, and not %q", args[0])
+		}
+		s.UseFirstRelease(first)
+		return nil
+	}
 }
 
 func wait(s *scenario, args []string) error {

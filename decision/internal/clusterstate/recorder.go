@@ -35,6 +35,8 @@ type Removal struct {
 	Reason reasons.Removal
 	// Empty is set when it has no pod to evict.
 	Empty bool
+	// EvictFirst names the pods that were placed ahead of the usual order.
+	EvictFirst []string
 }
 
 // Remove starts removals.
@@ -46,6 +48,7 @@ func (r *Recorder) Remove(removals []Removal) {
 			Node: node.Name, NodeUid: node.Node.GetUid(), ProviderId: node.Node.GetProviderId(),
 			Group: g.Name, Instance: node.Instance.GetName(), Reason: string(removal.Reason), Started: r.s.stamp(),
 			Phase: pb.RemovalPhase_REMOVAL_PHASE_DRAINING, Empty: removal.Empty, Forced: traits.Forced && !removal.Empty,
+			EvictFirst: removal.EvictFirst,
 		}
 		if traits.MachineGone {
 			node.removal.Phase = pb.RemovalPhase_REMOVAL_PHASE_GONE
@@ -119,6 +122,9 @@ func (r *Recorder) SetPurchases(purchases []*pb.Purchase) { r.s.ledger.Purchases
 
 // SetReplacement replaces the replacement, with nil for none.
 func (r *Recorder) SetReplacement(replacement *pb.Replacement) { r.s.ledger.Replacement = replacement }
+
+// SetStalls replaces the stalls.
+func (r *Recorder) SetStalls(stalls []*pb.Stall) { r.s.ledger.Stalls = stalls }
 
 // SetPriorities replaces the priority expander's last good text.
 func (r *Recorder) SetPriorities(text string) { r.s.ledger.Priorities = text }

@@ -42,6 +42,9 @@ func (s *State) reconcileRemovals() {
 		if node != nil && node.Node.GetUid() != removal.GetNodeUid() {
 			node = nil
 		}
+		if node != nil && s.timedOut(removal) {
+			s.TimedOut = append(s.TimedOut, node)
+		}
 		if g == nil || !s.advance(removal, g, node) {
 			return true
 		}
@@ -53,6 +56,12 @@ func (s *State) reconcileRemovals() {
 		}
 		return false
 	})
+}
+
+// timedOut counts from the decision, as the agent's clock may differ from the server's.
+func (s *State) timedOut(removal *pb.Removal) bool {
+	return removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_FAILED && removal.GetEvictingSince() != nil &&
+		!s.within(s.Settings.MaxPodEvictionTime, removal.GetStarted())
 }
 
 // advance reports whether the removal goes on. node is nil once the Node object has gone.
@@ -152,7 +161,7 @@ func (s *State) InFlight() (removals, drains int) {
 // DrainRules are the settings by which pods are judged and evicted.
 func (s *State) DrainRules() *pb.DrainRules {
 	config := s.Settings
-	return &pb.DrainRules{
+	rules := &pb.DrainRules{
 		NodeDeleteDelayAfterTaint:         durationpb.New(config.NodeDeleteDelayAfterTaint),
 		MaxGracefulTermination:            durationpb.New(time.Duration(config.MaxGracefulTerminationSec) * time.Second),
 		MaxPodEvictionTime:                durationpb.New(config.MaxPodEvictionTime),
@@ -160,5 +169,11 @@ func (s *State) DrainRules() *pb.DrainRules {
 		SkipNodesWithLocalStorage:         config.SkipNodesWithLocalStorage,
 		SkipNodesWithCustomControllerPods: config.SkipNodesWithCustomControllerPods,
 		ExpendablePodsPriorityCutoff:      config.ExpendablePodsPriorityCutoff,
+		MaxNodeDrainTime:                  durationpb.New(config.MaxNodeDrainTime),
 	}
+	// An agent that knows no timeout would fail every removal that relied on it.
+	if s.AgentCan(pb.Feature_FEATURE_SYSTEM_POD_TIMEOUT) {
+		rules.BlockingSystemPodDisruptionTimeout = durationpb.New(config.BlockingSystemPodDisruptionTimeout)
+	}
+	return rules
 }

@@ -28,7 +28,12 @@ type Input struct {
 	Now      time.Time
 	// Live is set when an agent will carry out the ledger and further rounds will follow.
 	Live bool
+	// AgentLacks is what that agent cannot do.
+	AgentLacks []pb.Feature
 }
+
+// AgentCan reports whether the agent has the feature.
+func (in *Input) AgentCan(feature pb.Feature) bool { return !slices.Contains(in.AgentLacks, feature) }
 
 // State is all groups and nodes as one round sees them. Of its methods only Warn and WakeAt change
 // anything, and what they note has no bearing on the decision.
@@ -41,6 +46,8 @@ type State struct {
 	Halted string
 	// HasExpendable is false when no pod in the cluster is expendable.
 	HasExpendable bool
+	// TimedOut are the nodes whose drains the agent has just given up, after the eviction time or more.
+	TimedOut []*Node
 
 	// ledger starts as a copy of the last one, and ends as the next.
 	ledger     *pb.Ledger
@@ -118,6 +125,11 @@ func (s *State) Purchases() []*pb.Purchase {
 
 // Replacement returns a copy of the ledger's, or nil.
 func (s *State) Replacement() *pb.Replacement { return proto.CloneOf(s.ledger.GetReplacement()) }
+
+// Stalls returns a copy of the ledger's.
+func (s *State) Stalls() []*pb.Stall {
+	return proto.CloneOf(&pb.Ledger{Stalls: s.ledger.GetStalls()}).GetStalls()
+}
 
 // Priorities returns the last text of the priority expander's ConfigMap that could be read.
 func (s *State) Priorities() string { return s.ledger.GetPriorities() }

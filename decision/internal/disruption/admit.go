@@ -2,6 +2,8 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
@@ -31,8 +33,10 @@ type Planner struct {
 	// removals and drains are in flight, with those admitted so far.
 	removals, drains int
 	// going are the nodes that have been admitted.
-	going   []*candidate
-	outcome Outcome
+	going []*candidate
+	// lastDrain is when a removal last ended, well or badly.
+	lastDrain time.Time
+	outcome   Outcome
 }
 
 // judgement is what has become of a node's proposal.
@@ -78,6 +82,7 @@ func New(s *clusterstate.State, packed *scaleup.Packer) *Planner {
 	p.removals, p.drains = s.InFlight()
 	for _, g := range s.Groups {
 		p.spare = append(p.spare, g.Size()-int(g.Listing.GetMinSize()))
+		p.lastDrain = slices.MaxFunc([]time.Time{p.lastDrain, g.LastDelete(), g.LastFailure()}, time.Time.Compare)
 	}
 	for _, node := range s.Nodes {
 		p.plimsollNodes += readyToRunPlimsoll(node)
@@ -161,6 +166,9 @@ func (p *Planner) admitWithoutRoom(proposal Proposal) {
 	if !why.Given() {
 		why = p.noPlaceInFlight(c)
 	}
+	if !why.Given() {
+		why = p.strandedEvenIfBuying(c)
+	}
 	if why.Given() {
 		p.keep(proposal.Node, why)
 		return
@@ -177,8 +185,8 @@ func (p *Planner) admitWithRoom(proposals []Proposal) {
 	var candidates []*candidate
 	for _, proposal := range proposals {
 		c, why := p.checkEligible(proposal)
-		if !why.Given() && !p.inLine(c) {
-			why = p.pdbs.refusal(c.evicted)
+		if !why.Given() {
+			why = p.pdbs.judge(c.evicted, p.inLine(c))
 		}
 		if why.Given() {
 			p.keep(proposal.Node, why)
@@ -215,10 +223,11 @@ func (p *Planner) startAll(candidates []*candidate) bool {
 	return true
 }
 
-// inLine reports whether a node only waits for its turn. PDBs dip during a drain, and that must not
-// reset the clock of the next node.
+// inLine reports whether a node only waits for its turn. PDBs dip during a drain and after it, and
+// that must not reset the clock of the next node, whatever its group.
 func (p *Planner) inLine(c *candidate) bool {
-	return c.RoomBought || c.Unneeded != nil && (p.removals > 0 || p.state.Within(c.Group.UnneededTime, c.Group.LastDelete()))
+	recovery := max(c.Group.UnneededTime, p.state.Settings.MaxNodeDrainTime)
+	return c.RoomBought || c.Unneeded != nil && (p.removals > 0 || p.state.Within(recovery, p.lastDrain))
 }
 
 // noPlaceInFlight says why the parallelism or the PDBs allow no more such removals now.
@@ -254,7 +263,9 @@ func (p *Planner) remove(c *candidate) {
 		Node: c.Name, Group: g.Name, Reason: string(reason), Evictions: int32(len(c.evicted)), PricePerHour: g.Price(1), DryRun: g.DryRun,
 	})
 	if !g.DryRun {
-		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: c.Node, Reason: reason, Empty: empty})
+		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{
+			Node: c.Node, Reason: reason, Empty: empty, EvictFirst: c.placedFirst(),
+		})
 	}
 }
 

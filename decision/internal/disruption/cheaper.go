@@ -53,7 +53,8 @@ func (p *Planner) replaceable(dryRun bool) []*candidate {
 	var candidates []*candidate
 	for _, node := range nodes {
 		c, blockers := p.inspect(node.Node, reasons.Replaced)
-		if len(blockers) == 0 && len(c.moving) > 0 && !p.pdbs.refusal(c.evicted).Given() {
+		drainable := len(blockers) == 0 && len(c.moving) > 0 && !p.pdbs.refusal(c.evicted).Given()
+		if drainable && (!c.hasAffinity() || !p.strandedEvenIfBuying(c).Given()) {
 			candidates = append(candidates, c)
 		}
 		if len(candidates) == maxReplaceable {

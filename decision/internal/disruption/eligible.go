@@ -94,6 +94,7 @@ func (p *Planner) inspect(node *clusterstate.Node, reason reasons.Removal) (c *c
 		switch fate, why := drain.Judge(&message, len(p.pdbs.covering(pod)) > 0); fate {
 		case drainrules.Blocks:
 			blockers = append(blockers, "pod "+pod.Key().String()+" "+why)
+			p.state.WakeAt(drain.BlocksUntil(&message))
 		case drainrules.Moves:
 			c.evicted, c.moving = append(c.evicted, pod), append(c.moving, pod)
 		case drainrules.Expendable:
@@ -111,6 +112,14 @@ func movingOrder(a, b *index.Pod) int {
 		return index.OldestFirst(a, b)
 	}
 	return cmp.Or(drainrules.EvictionOrder(a.Spec(), b.Spec()), index.OldestFirst(a, b))
+}
+
+// placedFirst names the pods that the search has moved ahead of movingOrder.
+func (c *candidate) placedFirst() (names []string) {
+	for rest := c.moving; !slices.IsSortedFunc(rest, movingOrder); rest = rest[1:] {
+		names = append(names, rest[0].Key().String())
+	}
+	return names
 }
 
 func (p *Planner) drain(forced bool) drainrules.Drain {

@@ -15,16 +15,24 @@ import (
 
 // pdbs foresees what the Eviction API would answer, with the disruptions shared by the round.
 type pdbs struct {
+	state       *clusterstate.State
 	byNamespace map[string]*selector.Set[*pb.Budget]
 	byReplicas  map[*index.ReplicaGroup][]*pb.Budget
 	spent       map[*pb.Budget]int32
+	// stalls are by the PDB's name.
+	stalls map[string]*pb.Stall
+	// These two are filled only once a drain needs pacing.
+	replicaGroups map[controller][]*index.ReplicaGroup
+	workloads     map[controller]*workload
 }
 
 func nameOf(pdb *pb.Budget) string { return pdb.GetNamespace() + "/" + pdb.GetName() }
 
 func newPDBs(s *clusterstate.State) *pdbs {
 	b := &pdbs{
-		byNamespace: map[string]*selector.Set[*pb.Budget]{}, byReplicas: map[*index.ReplicaGroup][]*pb.Budget{}, spent: map[*pb.Budget]int32{},
+		state: s, byNamespace: map[string]*selector.Set[*pb.Budget]{}, byReplicas: map[*index.ReplicaGroup][]*pb.Budget{},
+		spent: map[*pb.Budget]int32{}, stalls: map[string]*pb.Stall{},
+		replicaGroups: map[controller][]*index.ReplicaGroup{}, workloads: map[controller]*workload{},
 	}
 	for key, pdb := range s.Index.PDBs {
 		if b.byNamespace[key.Namespace] == nil {
@@ -35,10 +43,15 @@ func newPDBs(s *clusterstate.State) *pdbs {
 	for _, node := range s.Nodes {
 		drainedByOthers := node.State == clusterstate.Removing && node.RemovalReason() == ""
 		if drainedByOthers || node.RemovalPhase() == pb.RemovalPhase_REMOVAL_PHASE_DRAINING {
-			b.spend(slices.DeleteFunc(slices.Clone(node.Pods), func(pod *index.Pod) bool { return pod.Replicas.ComesWithNode() }), 1)
+			b.spend(displaced(node), 1)
 		}
 	}
+	b.noteStalls()
 	return b
+}
+
+func displaced(node *clusterstate.Node) []*index.Pod {
+	return slices.DeleteFunc(slices.Clone(node.Pods), func(pod *index.Pod) bool { return pod.Replicas.ComesWithNode() })
 }
 
 func (b *pdbs) covering(pod *index.Pod) []*pb.Budget {
@@ -63,31 +76,89 @@ func (b *pdbs) charged(pod *index.Pod) []*pb.Budget {
 	return drainrules.Charged(b.covering(pod), pod.Phase, pod.Ready)
 }
 
-// refusal says why the pods could not all be evicted now, if they could not.
-func (b *pdbs) refusal(pods []*index.Pod) reasons.Why {
+// share is those of a node's pods that one PDB is charged for, oldest first.
+type share struct {
+	pdb  *pb.Budget
+	pods []*index.Pod
+}
+
+func (b *pdbs) shares(pods []*index.Pod) (shares []share) {
 	if len(b.byNamespace) == 0 {
-		return reasons.Why{}
+		return nil
 	}
-	refuse := func(format string, args ...any) reasons.Why {
-		return reasons.Because(reasons.BlockedByBudget, fmt.Sprintf(format, args...))
-	}
-	wanted := map[*pb.Budget]int32{}
 	for _, pod := range slices.SortedFunc(slices.Values(pods), index.OldestFirst) {
-		charged := b.charged(pod)
-		if len(charged) == 0 {
+		for _, pdb := range b.charged(pod) {
+			at := slices.IndexFunc(shares, func(one share) bool { return one.pdb == pdb })
+			if at < 0 {
+				at, shares = len(shares), append(shares, share{pdb: pdb})
+			}
+			shares[at].pods = append(shares[at].pods, pod)
+		}
+	}
+	return shares
+}
+
+func blockedByBudget(format string, args ...any) reasons.Why {
+	return reasons.Because(reasons.BlockedByBudget, fmt.Sprintf(format, args...))
+}
+
+// refusal says why a drain of the pods may not start now, if it may not.
+func (b *pdbs) refusal(pods []*index.Pod) reasons.Why { return b.judge(pods, false) }
+
+// judge is refusal or, for a node that waits in line, what is left of it once the other drains are
+// over and their pods are back.
+func (b *pdbs) judge(pods []*index.Pod, inLine bool) reasons.Why {
+	for _, one := range b.shares(pods) {
+		if why := b.forbidden(one); why.Given() {
+			return why
+		}
+		if why := b.notNow(one); why.Given() && !inLine {
+			return why
+		}
+		batch := batchSize(one.pdb, inLine)
+		if batch <= 0 || len(one.pods) <= batch {
 			continue
 		}
-		one := charged[0]
-		wanted[one]++
-		switch left := one.GetDisruptionsAllowed() - b.spent[one]; {
-		case len(charged) > 1:
-			return refuse("pod %s is under both %s and %s, and the Eviction API refuses a pod with two budgets",
-				pod.Key(), nameOf(one), nameOf(charged[1]))
-		case one.GetStale():
-			return refuse("budget %s, which covers pod %s, has not been worked out since it changed", nameOf(one), pod.Key())
-		case wanted[one] > left:
-			return refuse("budget %s allows %d more disruptions, and pod %s would be number %d", nameOf(one), max(left, 0), pod.Key(), wanted[one])
+		if why := b.cannotPace(one, batch); why != "" {
+			return blockedByBudget("budget %s lets %d of its %d pods here go at once, and %s", nameOf(one.pdb), batch, len(one.pods), why)
 		}
+	}
+	return reasons.Why{}
+}
+
+// batchSize is how many of its pods the PDB lets go at once: now, or when it has recovered.
+func batchSize(pdb *pb.Budget, recovered bool) int {
+	if recovered {
+		return int(drainrules.AllowedAtFullHealth(pdb))
+	}
+	return int(pdb.GetDisruptionsAllowed())
+}
+
+// forbidden says why no waiting would get the share evicted.
+func (b *pdbs) forbidden(one share) reasons.Why {
+	for _, pod := range one.pods {
+		if charged := b.charged(pod); len(charged) > 1 {
+			return blockedByBudget("pod %s is under both %s and %s, and the Eviction API refuses a pod with two budgets",
+				pod.Key(), nameOf(charged[0]), nameOf(charged[1]))
+		}
+	}
+	if one.pdb.GetExpectedPods() > 0 && batchSize(one.pdb, true) <= 0 && !one.pdb.GetStale() && b.spent[one.pdb] == 0 {
+		return blockedByBudget("budget %s, which covers pod %s, allows no disruption even when all its pods are Ready",
+			nameOf(one.pdb), one.pods[0].Key())
+	}
+	return reasons.Why{}
+}
+
+// notNow says why the share's evictions cannot begin yet. Drains use one PDB together only if it
+// lets all their pods go at once, so that none waits for a disruption that another takes.
+func (b *pdbs) notNow(one share) reasons.Why {
+	switch allowed, spent := one.pdb.GetDisruptionsAllowed(), b.spent[one.pdb]; {
+	case one.pdb.GetStale():
+		return blockedByBudget("budget %s, which covers pod %s, has not been worked out since it changed", nameOf(one.pdb), one.pods[0].Key())
+	case spent > 0 && len(one.pods) > int(allowed-spent):
+		return blockedByBudget("budget %s, which covers pod %s, is in use by another drain", nameOf(one.pdb), one.pods[0].Key())
+	case allowed <= 0:
+		return blockedByBudget("budget %s, which covers pod %s, allows no disruption now", nameOf(one.pdb), one.pods[0].Key())
 	}
 	return reasons.Why{}
 }

@@ -109,7 +109,10 @@ func (s *search) take(c *candidate) bool {
 		why = reasons.Because(reasons.NeededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name)
 	case len(c.moving) > 0 && s.model.Checks > s.maxChecks:
 		why = reasons.Because(reasons.NotExamined, "the round's search ran out before it")
-	default:
+	case c.hasAffinity():
+		why = s.stranded(c, false)
+	}
+	if !why.Given() {
 		if unplaceable := s.move(c); unplaceable != nil {
 			why = reasons.Because(reasons.NoPlaceToMovePods, "pod "+unplaceable.Key().String()+" fits on no node that stays")
 		}

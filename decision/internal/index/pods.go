@@ -57,6 +57,8 @@ type Pod struct {
 	Virtual bool
 	// Ephemeral are the templates of those of its PVCs that come and go with it.
 	Ephemeral []*pb.Claim
+	// Startup is how many seconds it took to turn Ready, or zero if that is unknown.
+	Startup int32
 
 	replicaSlot, hostSlot int32
 }
@@ -75,7 +77,7 @@ func (p *Pod) Describe(into *pb.Pod) {
 	replicas := p.Replicas
 	into.Namespace, into.Name, into.Annotations, into.Spec = replicas.Namespace, p.Name, replicas.Annotations, replicas.Scheduling.Spec
 	into.OwnerKind, into.LocalVolumes, into.Mirror = replicas.OwnerKind, replicas.LocalVolumes, replicas.Mirror
-	into.Phase, into.StartedUnix, into.DeletedUnix = p.Phase, p.Started, p.Deleted
+	into.Phase, into.CreatedUnix, into.StartedUnix, into.DeletedUnix = p.Phase, p.Created, p.Started, p.Deleted
 }
 
 // OldestFirst orders pods by creation, then by name.
@@ -153,6 +155,7 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 			Phase:         message.GetPhase(),
 			Unschedulable: message.GetUnschedulable(),
 			Ready:         message.GetReady(),
+			Startup:       message.GetStartupSeconds(),
 		}
 		byName[message.GetName()] = pods[i]
 	}

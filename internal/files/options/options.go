@@ -133,6 +133,8 @@ func drainOptions(s *settings.Settings) []Option {
 	return []Option{
 		{"skip-nodes-with-system-pods", boolean.one(&s.SkipNodesWithSystemPods),
 			"keep nodes with kube-system pods that no disruption budget covers"},
+		{"blocking-system-pod-distruption-timeout", duration.one(&s.BlockingSystemPodDisruptionTimeout),
+			"age at which such a pod stops keeping its node"},
 		{"skip-nodes-with-local-storage", boolean.one(&s.SkipNodesWithLocalStorage),
 			"keep nodes whose pods have hostPath or emptyDir volumes"},
 		{"skip-nodes-with-custom-controller-pods", boolean.one(&s.SkipNodesWithCustomControllerPods),
@@ -141,7 +143,10 @@ func drainOptions(s *settings.Settings) []Option {
 		{"max-drain-parallelism", count.one(&s.MaxDrainParallelism), "most nodes with pods being drained at once"},
 		{"max-graceful-termination-sec", count.one(&s.MaxGracefulTerminationSec),
 			"longest grace period, in seconds, that an evicted pod is given"},
-		{"max-pod-eviction-time", duration.one(&s.MaxPodEvictionTime), "how long a refused eviction is retried"},
+		{"max-pod-eviction-time", duration.one(&s.MaxPodEvictionTime),
+			"how long refused evictions are retried after a pod last left the node"},
+		{"max-node-drain-time", duration.one(&s.MaxNodeDrainTime),
+			"how long a drain that disruption budgets pace may take in all; 0 starts no such drain"},
 		{"node-delete-delay-after-taint", duration.one(&s.NodeDeleteDelayAfterTaint),
 			"wait between tainting a node and looking at its pods"},
 	}

@@ -100,6 +100,16 @@ func (d Drain) asksToStay(pod *pb.Pod) string {
 	return ""
 }
 
+// BlocksUntil returns when a pod in kube-system is old enough to move without a disruption budget.
+// It is the zero time for any other pod, for one of unknown age, and if the rules give no timeout.
+func (d Drain) BlocksUntil(pod *pb.Pod) time.Time {
+	timeout := d.Rules.GetBlockingSystemPodDisruptionTimeout()
+	if timeout == nil || pod.GetNamespace() != "kube-system" || pod.GetCreatedUnix() == 0 {
+		return time.Time{}
+	}
+	return time.Unix(pod.GetCreatedUnix(), 0).Add(timeout.AsDuration())
+}
+
 func (d Drain) unsafeToMove(pod *pb.Pod, hasBudget bool) string {
 	switch kind := pod.GetOwnerKind(); kind {
 	case "":
@@ -111,7 +121,13 @@ func (d Drain) unsafeToMove(pod *pb.Pod, hasBudget bool) string {
 		}
 	}
 	if d.Rules.GetSkipNodesWithSystemPods() && pod.GetNamespace() == "kube-system" && !hasBudget {
-		return "is in kube-system and has no disruption budget"
+		const why = "is in kube-system and has no disruption budget"
+		switch until := d.BlocksUntil(pod); {
+		case until.IsZero():
+			return why
+		case d.Now.Before(until):
+			return why + ", so it stays until " + until.UTC().Format(time.RFC3339)
+		}
 	}
 	if d.Rules.GetSkipNodesWithLocalStorage() && len(pod.GetLocalVolumes()) > 0 {
 		waived := strings.Split(pod.GetAnnotations()[keys.SafeToEvictLocalVolumes], ",")

@@ -2,9 +2,12 @@ package drainrules
 
 import (
 	"cmp"
+	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // OptOut returns the annotation by which a node asks never to be removed, or nothing.
@@ -15,6 +18,24 @@ func OptOut(node *pb.Node) string {
 		}
 	}
 	return ""
+}
+
+// Protection returns the annotation, if any, by which an operator has kept the node since the
+// removal was decided. A machine that is being deleted is past keeping.
+func Protection(removal *pb.Removal, node *pb.Node) string {
+	forced := slices.ContainsFunc(node.GetTaints(), func(t *providerv1.Taint) bool { return t.GetKey() == keys.EscalatorForceTaint })
+	switch {
+	case forced, removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DELETING:
+		return ""
+	case reasons.Removal(removal.GetReason()) == reasons.Policy && node.GetAnnotations()[keys.EscalatorNoDelete] != "":
+		return keys.EscalatorNoDelete
+	}
+	return OptOut(node)
+}
+
+// AllowedAtFullHealth is how many disruptions a budget would allow if all its pods were Ready.
+func AllowedAtFullHealth(pdb *pb.Budget) int32 {
+	return max(pdb.GetDisruptionsAllowed(), pdb.GetExpectedPods()-pdb.GetDesiredHealthy())
 }
 
 // Charged returns those of the PodDisruptionBudgets that cover a pod against which the Eviction API
@@ -44,4 +65,28 @@ func EvictionOrder(a, b *pb.PodSpec) int {
 		cmp.Compare(second.GetMilliCpu(), first.GetMilliCpu()),
 		cmp.Compare(second.GetMemory(), first.GetMemory()),
 	)
+}
+
+// Order compares a node's pods by when the agent evicts them, which is the order of the plan. Those
+// that nothing replaces come last, since a budget never gets their disruptions back.
+func (d Drain) Order(removal *pb.Removal) func(a, b *pb.Pod) int {
+	rank := func(pod *pb.Pod) int {
+		first := removal.GetEvictFirst()
+		if pod.GetOwnerKind() == "" || pod.GetSpec().GetPriority() < d.Rules.GetExpendablePodsPriorityCutoff() {
+			return len(first) + 1
+		}
+		if at := slices.Index(first, pod.GetNamespace()+"/"+pod.GetName()); at >= 0 {
+			return at
+		}
+		return len(first)
+	}
+	return func(a, b *pb.Pod) int {
+		return cmp.Or(
+			cmp.Compare(rank(a), rank(b)),
+			EvictionOrder(a.GetSpec(), b.GetSpec()),
+			cmp.Compare(a.GetCreatedUnix(), b.GetCreatedUnix()),
+			cmp.Compare(a.GetNamespace(), b.GetNamespace()),
+			cmp.Compare(a.GetName(), b.GetName()),
+		)
+	}
 }

@@ -27,6 +27,7 @@ func Pod(pod *corev1.Pod) *pb.Pod {
 		CreatedUnix:       unix(&pod.CreationTimestamp),
 		StartedUnix:       unix(pod.Status.StartTime),
 		DeletedUnix:       unix(pod.DeletionTimestamp),
+		StartupSeconds:    startupSeconds(pod),
 	}
 	_, out.Mirror = pod.Annotations[corev1.MirrorPodAnnotationKey]
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

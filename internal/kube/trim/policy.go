@@ -19,6 +19,7 @@ func Budget(budget *policyv1.PodDisruptionBudget) *pb.Budget {
 		DisruptionsAllowed:   budget.Status.DisruptionsAllowed,
 		CurrentHealthy:       budget.Status.CurrentHealthy,
 		DesiredHealthy:       budget.Status.DesiredHealthy,
+		ExpectedPods:         budget.Status.ExpectedPods,
 		AlwaysAllowUnhealthy: is(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow),
 		Stale:                budget.Status.ObservedGeneration < budget.Generation,
 	}

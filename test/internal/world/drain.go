@@ -8,20 +8,19 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-	corev1 "k8s.io/api/core/v1"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// These are the real agent's.
-const (
-	maxDeletionDelay = 2 * time.Minute
-	terminationSlack = time.Minute
-)
+// maxDeletionDelay is the real agent's.
+const maxDeletionDelay = 2 * time.Minute
 
 // drain empties a node in the steps of the real agent's actuator, one step a tick.
 type drain struct {
@@ -81,40 +80,78 @@ func (w *World) stepDrain(d *drain, removal *pb.Removal) error {
 }
 
 func (w *World) clearNode(d *drain, live *liveNode, removal *pb.Removal) error {
-	since := removal.GetEvictingSince()
-	if since == nil {
-		for _, p := range live.evictable {
-			if err := w.refusal(p); err != nil {
-				return err
-			}
-		}
-		since = timestamppb.New(w.now)
-		w.amendRemoval(removal, func(entry *pb.Removal) { entry.EvictingSince = since })
+	judge, left := drainrules.Drain{Rules: w.drainRules(), Now: w.now}, drainrules.Left{}
+	trimmed := map[*pod]*pb.Pod{}
+	for _, p := range live.evictable {
+		trimmed[p] = trim.Pod(p.Pod)
+		left.Evictable = append(left.Evictable, trimmed[p])
 	}
-	elapsed, rules := w.now.Sub(since.AsTime()), w.ledger.GetDrainRules()
-	evictionTime, grace := rules.GetMaxPodEvictionTime().AsDuration(), rules.GetMaxGracefulTermination().AsDuration()
-	switch limit, late := evictionTime+grace+terminationSlack, d.triedEvicting && elapsed > evictionTime; {
-	case len(live.evictable) == 0 && grace > 0 && elapsed > limit:
-		return fmt.Errorf("pod %s is still terminating after %s", NameOf(live.leaving[0]), limit)
+	for _, p := range live.leaving {
+		left.Leaving = append(left.Leaving, trim.Pod(p.Pod))
+	}
+	if removal.GetEvictingSince() == nil {
+		if may, err := w.mayBegin(live, judge, removal); !may {
+			return err
+		}
+	}
+	if removal.GetEvictingSince() == nil || left.Progressed(removal) {
+		w.amendRemoval(removal, func(entry *pb.Removal) { left.Note(entry, w.now) })
+		removal = findRemoval(w.ledger, removal)
+	}
+	lingering, waited := judge.Lingering(removal, left)
+	switch allowed, out := judge.OutOfTime(removal, left); {
+	case len(live.evictable) == 0 && lingering != nil:
+		return fmt.Errorf("pod %s is still terminating after %s", lingering.GetName(), waited)
 	case len(live.evictable) == 0:
 		return nil
-	case late && d.lastRefusal != nil:
-		return fmt.Errorf("its pods could not be evicted in %s: %w", evictionTime, d.lastRefusal)
-	case late:
-		return fmt.Errorf("pod %s is on it after %s of evicting", NameOf(live.evictable[0]), evictionTime)
+	case out && d.triedEvicting && d.lastRefusal != nil:
+		return fmt.Errorf("its pods could not be evicted in %s: %w", allowed, d.lastRefusal)
+	case out && d.triedEvicting:
+		return fmt.Errorf("pod %s is on it after %s of evicting", NameOf(live.evictable[0]), allowed)
 	}
-	slices.SortStableFunc(live.evictable, largestFirst)
+	order := judge.Order(removal)
+	slices.SortFunc(live.evictable, func(a, b *pod) int { return order(trimmed[a], trimmed[b]) })
 	w.evictAll(d, live.evictable)
 	d.triedEvicting = true
 	return nil
 }
 
-func largestFirst(a, b *pod) int {
-	order := 0
-	for _, name := range append(keys.GPUResources(), "cpu", "memory") {
-		order = cmp.Or(order, cmp.Compare(b.requests[corev1.ResourceName(name)], a.requests[corev1.ResourceName(name)]))
+// mayBegin reports whether every PDB lets a first pod go. The error says why waiting will not help.
+func (w *World) mayBegin(live *liveNode, judge drainrules.Drain, removal *pb.Removal) (may bool, err error) {
+	may = true
+	for _, p := range live.evictable {
+		switch refusal, pdbs := w.refusal(p), w.pdbsOf(p); {
+		case refusal == nil:
+		case len(pdbs) == 1 && !w.firstRelease && judge.AwaitsRecovery(removal, trim.Budget(pdbs[0].PodDisruptionBudget)):
+			may = false
+		default:
+			return false, refusal
+		}
 	}
-	return order
+	return may, nil
+}
+
+// UseFirstRelease restarts the agent as that of the first release or, with false, as today's. The
+// first names no feature in its hello, and reads none of the drain rules that came with them.
+func (w *World) UseFirstRelease(first bool) {
+	w.firstRelease = first
+	var lacks []pb.Feature
+	if first {
+		lacks = deltas.Features()
+	}
+	w.Decide = func(c *decision.Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*pb.Plan, *pb.Ledger, error) {
+		return c.Decide(decision.Input{Groups: groups, Settings: s, Ledger: last, Now: now, Live: true, AgentLacks: lacks})
+	}
+	w.StartAgent()
+}
+
+// drainRules are the ledger's, as far as the agent knows them.
+func (w *World) drainRules() *pb.DrainRules {
+	rules := proto.CloneOf(w.ledger.GetDrainRules())
+	if w.firstRelease && rules != nil {
+		rules.MaxNodeDrainTime, rules.BlockingSystemPodDisruptionTimeout = nil, nil
+	}
+	return rules
 }
 
 func (w *World) evictAll(d *drain, pods []*pod) {
@@ -137,10 +174,10 @@ func (w *World) readLive(removal *pb.Removal) (*liveNode, error) {
 	if live.node == nil {
 		return nil, errors.New("the node no longer exists")
 	}
-	if key := live.optOut(); key != "" && removal.GetPhase() != deleting && live.taint(keys.EscalatorForceTaint) == nil {
+	if key := drainrules.Protection(removal, trim.Node(live.Node)); key != "" {
 		return nil, errors.New("it is annotated " + key)
 	}
-	judge := drainrules.Drain{Rules: w.ledger.GetDrainRules(), Forced: removal.GetForced(), Now: w.now}
+	judge := drainrules.Drain{Rules: w.drainRules(), Forced: removal.GetForced(), Now: w.now}
 	for _, p := range live.pods {
 		trimmed := trim.Pod(p.Pod)
 		switch fate, why := judge.Judge(trimmed, len(w.pdbsOf(p)) > 0); {

@@ -79,7 +79,8 @@ func (w *World) updatePDBs() {
 			ObservedGeneration: b.Generation, CurrentHealthy: int32(healthy), DesiredHealthy: int32(desired),
 			ExpectedPods: int32(expected), DisruptionsAllowed: int32(max(healthy-desired, 0)),
 		}
-		if old.CurrentHealthy != b.Status.CurrentHealthy || old.DesiredHealthy != b.Status.DesiredHealthy {
+		if old.CurrentHealthy != b.Status.CurrentHealthy || old.DesiredHealthy != b.Status.DesiredHealthy ||
+			old.ExpectedPods != b.Status.ExpectedPods {
 			w.touch(b.PodDisruptionBudget)
 		}
 	}

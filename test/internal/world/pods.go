@@ -238,7 +238,9 @@ func (w *World) setCondition(p *pod, kind corev1.PodConditionType, status corev1
 		return
 	}
 	others := slices.DeleteFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-	p.Status.Conditions = append(others, corev1.PodCondition{Type: kind, Status: status, Reason: reason})
+	p.Status.Conditions = append(others, corev1.PodCondition{
+		Type: kind, Status: status, Reason: reason, LastTransitionTime: metav1.NewTime(w.now),
+	})
 	w.touch(p.Pod)
 }
 

@@ -48,6 +48,8 @@ type World struct {
 	plan   *pb.Plan
 	// schedulerStopped leaves pending pods as they are.
 	schedulerStopped bool
+	// firstRelease is set while the agent is that of the first release.
+	firstRelease bool
 	// reported is what the last plan said, by kind and subject.
 	reported map[[2]string]string
 }

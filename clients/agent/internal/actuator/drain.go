@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
@@ -23,13 +24,8 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-const (
-	// maxDeletionDelay is how long delay-deletion annotations are waited for, as in Cluster Autoscaler.
-	maxDeletionDelay = 2 * time.Minute
-	// terminationSlack is allowed on top of the longest grace period. It is longer than drainrules
-	// waits for a stuck pod, so that only a pod with a longer grace period of its own fails a drain.
-	terminationSlack = time.Minute
-)
+// maxDeletionDelay is how long delay-deletion annotations are waited for, as in Cluster Autoscaler.
+const maxDeletionDelay = 2 * time.Minute
 
 // errOver ends a drain that the ledger no longer has in the phase DRAINING.
 var errOver = errors.New("the drain is over")
@@ -97,6 +93,9 @@ func (d *drain) step(ctx context.Context) error {
 	if len(live.evictable)+len(live.leaving) > 0 {
 		return d.clear(ctx, live, removal, rules)
 	}
+	if waiting, err := d.awaitVolumes(ctx, live, removal); waiting {
+		return err
+	}
 	if live.deletionDelayed() {
 		if d.delayedSince.IsZero() {
 			d.delayedSince = time.Now()
@@ -121,78 +120,93 @@ func (d *drain) step(ctx context.Context) error {
 	return errOver
 }
 
-// clear evicts the pods that must go, and waits for those that are going.
+// clear evicts the pods that must go, as fast as their PDBs allow, and waits for those that are going.
 func (d *drain) clear(ctx context.Context, live *liveNode, removal *pb.Removal, rules *pb.DrainRules) error {
-	since := removal.GetEvictingSince()
-	if since == nil {
-		// Better to evict none than some of the pods of a node that will then stay.
-		for _, p := range live.evictable {
-			if err := p.refusedByPDB(); err != nil {
-				return err
-			}
-		}
-		since = timestamppb.Now()
-		if begun, err := d.actuator.amend(ctx, removal, func(entry *pb.Removal) { entry.EvictingSince = since }); !begun {
+	judge, left := drainrules.Drain{Rules: rules, Now: time.Now()}, live.left()
+	if removal.GetEvictingSince() == nil {
+		if may, err := live.mayBegin(judge, removal); !may {
 			return err
 		}
 	}
-	elapsed := time.Since(since.AsTime())
-	evictionTime, grace := rules.GetMaxPodEvictionTime().AsDuration(), rules.GetMaxGracefulTermination().AsDuration()
+	removal, err := d.noteProgress(ctx, removal, left)
+	if removal == nil {
+		return err
+	}
 	if len(live.evictable) == 0 {
-		if limit := evictionTime + grace + terminationSlack; grace > 0 && elapsed > limit {
-			return terminalErrorf("pod %s is still terminating after %s", nameOf(live.leaving[0]), limit)
+		if pod, waited := judge.Lingering(removal, left); pod != nil {
+			return terminalErrorf("pod %s/%s is still terminating after %s", pod.GetNamespace(), pod.GetName(), waited)
 		}
 		return nil
 	}
 	// A leader that takes over late still tries once.
-	if d.triedEvicting && elapsed > evictionTime {
-		return d.outOfTime(live, evictionTime)
+	if allowed, out := judge.OutOfTime(removal, left); out && d.triedEvicting {
+		return d.outOfTime(live, allowed)
 	}
-	var pods []*corev1.Pod
-	for _, p := range slices.SortedStableFunc(slices.Values(live.evictable), inEvictionOrder) {
-		pods = append(pods, p.pod)
-	}
-	err := d.evictAll(ctx, pods, rules)
+	order := judge.Order(removal)
+	slices.SortFunc(live.evictable, func(a, b evictablePod) int { return order(a.trimmed, b.trimmed) })
+	err = d.evictAll(ctx, live.evictable, rules)
 	d.triedEvicting = d.triedEvicting || err == nil
 	return err
 }
 
-func inEvictionOrder(a, b evictablePod) int {
-	return drainrules.EvictionOrder(a.trimmed.GetSpec(), b.trimmed.GetSpec())
+// noteProgress commits that the drain has begun or moved on, if it has, so that its times hold for
+// the next leader too. It returns the removal as it then is, or nil if it could not be amended.
+func (d *drain) noteProgress(ctx context.Context, removal *pb.Removal, left drainrules.Left) (*pb.Removal, error) {
+	if removal.GetEvictingSince() != nil && !left.Progressed(removal) {
+		return removal, nil
+	}
+	var noted *pb.Removal
+	amended, err := d.actuator.amend(ctx, removal, func(entry *pb.Removal) {
+		left.Note(entry, time.Now())
+		noted = proto.CloneOf(entry)
+	})
+	if !amended {
+		return nil, err
+	}
+	return noted, nil
 }
 
-func (d *drain) outOfTime(live *liveNode, evictionTime time.Duration) error {
+func (d *drain) outOfTime(live *liveNode, allowed time.Duration) error {
 	for _, p := range live.evictable {
 		d.actuator.Metrics.Evicted(false)
 		d.actuator.Events.Pod(p.pod, corev1.EventTypeWarning, "ScaleDownFailed", "failed to evict the pod for the removal of its node")
 	}
 	if d.lastRefusal != nil {
-		return terminalErrorf("its pods could not be evicted in %s: %v", evictionTime, d.lastRefusal)
+		return terminalErrorf("its pods could not be evicted in %s: %v", allowed, d.lastRefusal)
 	}
-	return terminalErrorf("pod %s is on it after %s of evicting", nameOf(live.evictable[0].pod), evictionTime)
+	return terminalErrorf("pod %s is on it after %s of evicting", nameOf(live.evictable[0].pod), allowed)
 }
 
 // daemonsToEvict picks those that Cluster Autoscaler would, so that they can flush and deregister.
-func (d *drain) daemonsToEvict(live *liveNode, removal *pb.Removal) []*corev1.Pod {
-	var pods []*corev1.Pod
+func (d *drain) daemonsToEvict(live *liveNode, removal *pb.Removal) []evictablePod {
+	var pods []evictablePod
 	for _, pod := range live.daemons {
 		evict, stated := pod.Annotations[keys.EnableDaemonSetEviction]
 		mayBeThisAgent := live.node.GetRunsPlimsoll() && pod.Namespace == d.actuator.Namespace
 		if !mayBeThisAgent && (evict == "true" || !stated && !removal.GetEmpty()) {
-			pods = append(pods, pod)
+			pods = append(pods, evictablePod{pod: pod})
 		}
 	}
 	return pods
 }
 
-// evictAll asks once for each pod. A refusal is no error: the next read finds the pod again.
-func (d *drain) evictAll(ctx context.Context, pods []*corev1.Pod, rules *pb.DrainRules) error {
+// evictAll asks once for each pod, but stops asking a PDB that has refused, so that its pods go in
+// order. A refusal is no error: the next read finds the pod again.
+func (d *drain) evictAll(ctx context.Context, pods []evictablePod, rules *pb.DrainRules) error {
 	// A leader that was deposed while it slept must not evict for a drain that has been undone.
 	if err := d.actuator.Store.Verify(ctx); err != nil {
 		return err
 	}
 	d.lastRefusal = nil
-	for _, pod := range pods {
+	spent := map[string]bool{}
+	for _, p := range pods {
+		pod, pdb := p.pod, ""
+		if charged := p.charged(); len(charged) > 0 {
+			pdb = pod.Namespace + "/" + charged[0].GetName()
+		}
+		if spent[pdb] {
+			continue
+		}
 		if _, _, err := d.committed(); err != nil {
 			return err
 		}
@@ -203,6 +217,7 @@ func (d *drain) evictAll(ctx context.Context, pods []*corev1.Pod, rules *pb.Drai
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case !apierrors.IsNotFound(err):
+			spent[pdb] = pdb != "" && apierrors.IsTooManyRequests(err)
 			d.lastRefusal = fmt.Errorf("pod %s: %w", nameOf(pod), err)
 			d.actuator.Log.Debug("an eviction was refused", zap.Error(d.lastRefusal))
 		}
@@ -220,9 +235,16 @@ func (d *drain) evict(ctx context.Context, pod *corev1.Pod, rules *pb.DrainRules
 	}
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
-	return d.actuator.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+	eviction := &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		// The UID spares a StatefulSet's replacement, which has the same name and runs elsewhere.
 		DeleteOptions: &metav1.DeleteOptions{GracePeriodSeconds: &grace, Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-	})
+	}
+	core := d.actuator.Client.CoreV1()
+	if core.RESTClient() == (*rest.RESTClient)(nil) { // A fake client has none, and never retries.
+		return core.Pods(pod.Namespace).EvictV1(ctx, eviction)
+	}
+	// EvictV1 would sleep through a refusal's Retry-After, and hold up the other pods.
+	return core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		MaxRetries(0).Body(eviction).Do(ctx).Error()
 }

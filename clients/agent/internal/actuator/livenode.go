@@ -30,6 +30,10 @@ type liveNode struct {
 	evictable []evictablePod
 	// leaving are terminating, and daemons would stay to the end.
 	leaving, daemons []*corev1.Pod
+	// staying are all the running pods that are neither evicted nor waited for.
+	staying []*pb.Pod
+	// volumes are attached to the node or mounted on it.
+	volumes []corev1.UniqueVolumeName
 }
 
 type evictablePod struct {
@@ -46,7 +50,7 @@ func (a *Actuator) readLive(ctx context.Context, removal *pb.Removal, rules *pb.
 	}
 	live := &liveNode{}
 	if node != nil {
-		live.node = a.Cache.TrimNode(node)
+		live.node, live.volumes = a.Cache.TrimNode(node), volumesOn(node)
 	}
 	if err := a.Limits.Remove(removal, live.node); err != nil {
 		return nil, terminalError(err.Error())
@@ -54,7 +58,7 @@ func (a *Actuator) readLive(ctx context.Context, removal *pb.Removal, rules *pb.
 	if !hasTaint(live.node, keys.ToBeDeletedTaint) {
 		return nil, terminalError("something else lifted its taint " + keys.ToBeDeletedTaint)
 	}
-	if key := protection(removal, live.node); key != "" {
+	if key := drainrules.Protection(removal, live.node); key != "" {
 		return nil, terminalError("it is annotated " + key)
 	}
 	pods, err := a.podsOn(ctx, removal.GetNode())
@@ -71,15 +75,6 @@ func (a *Actuator) readLive(ctx context.Context, removal *pb.Removal, rules *pb.
 	return live, nil
 }
 
-// protection returns the annotation, if any, by which an operator has kept the node since the
-// removal was decided. A machine that is being deleted is past keeping.
-func protection(removal *pb.Removal, node *pb.Node) string {
-	if removal.GetPhase() == pb.RemovalPhase_REMOVAL_PHASE_DELETING || hasTaint(node, keys.EscalatorForceTaint) {
-		return ""
-	}
-	return drainrules.OptOut(node)
-}
-
 func (live *liveNode) add(ctx context.Context, pod *corev1.Pod, judge drainrules.Drain, finder *pdbFinder, wasEmpty bool) error {
 	trimmed := trim.Pod(pod)
 	// A PDB changes only whether a pod blocks, so none is read for pods that are not evicted.
@@ -88,7 +83,11 @@ func (live *liveNode) add(ctx context.Context, pod *corev1.Pod, judge drainrules
 		live.leaving = append(live.leaving, pod)
 		return nil
 	case drainrules.Stays:
-		if drainrules.IsDaemon(trimmed) && pod.DeletionTimestamp == nil && trimmed.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
+		if trimmed.GetPhase() == pb.PodPhase_POD_PHASE_FINISHED {
+			return nil
+		}
+		live.staying = append(live.staying, trimmed)
+		if drainrules.IsDaemon(trimmed) && pod.DeletionTimestamp == nil {
 			live.daemons = append(live.daemons, pod)
 		}
 		return nil
@@ -105,6 +104,16 @@ func (live *liveNode) add(ctx context.Context, pod *corev1.Pod, judge drainrules
 	}
 	live.evictable = append(live.evictable, evictablePod{pod, trimmed, pdbs})
 	return nil
+}
+
+func (live *liveNode) left() (left drainrules.Left) {
+	for _, p := range live.evictable {
+		left.Evictable = append(left.Evictable, p.trimmed)
+	}
+	for _, pod := range live.leaving {
+		left.Leaving = append(left.Leaving, trim.Pod(pod))
+	}
+	return left
 }
 
 func (live *liveNode) deletionDelayed() bool {

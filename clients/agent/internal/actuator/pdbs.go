@@ -46,16 +46,27 @@ func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*pb.Budget
 	return covering, nil
 }
 
-// refusedByPDB returns a terminalError if the Eviction API would refuse the pod as things stand. A
-// PDB whose status is out of date is given the eviction time to catch up.
-func (p evictablePod) refusedByPDB() error {
-	switch charged := drainrules.Charged(p.pdbs, p.trimmed.GetPhase(), p.trimmed.GetReady()); {
-	case len(charged) > 1:
-		return terminalErrorf("pod %s cannot be evicted, as the disruption budgets %s and %s both cover it",
-			nameOf(p.pod), charged[0].GetName(), charged[1].GetName())
-	case len(charged) == 0, charged[0].GetStale(), charged[0].GetDisruptionsAllowed() > 0:
-		return nil
-	default:
-		return terminalErrorf("the disruption budget %s allows no eviction of pod %s", charged[0].GetName(), nameOf(p.pod))
+// charged returns the PDBs that the pod's eviction is checked against.
+func (p evictablePod) charged() []*pb.Budget {
+	return drainrules.Charged(p.pdbs, p.trimmed.GetPhase(), p.trimmed.GetReady())
+}
+
+// mayBegin reports whether every PDB lets a first pod go. It is better to evict none than some of
+// the pods of a node that will then stay. The error is a terminalError, if waiting will not help.
+// A PDB whose status is out of date is given the eviction time to catch up.
+func (live *liveNode) mayBegin(judge drainrules.Drain, removal *pb.Removal) (may bool, err error) {
+	may = true
+	for _, p := range live.evictable {
+		switch charged := p.charged(); {
+		case len(charged) > 1:
+			return false, terminalErrorf("pod %s cannot be evicted, as the disruption budgets %s and %s both cover it",
+				nameOf(p.pod), charged[0].GetName(), charged[1].GetName())
+		case len(charged) == 0, charged[0].GetStale(), charged[0].GetDisruptionsAllowed() > 0:
+		case judge.AwaitsRecovery(removal, charged[0]):
+			may = false
+		default:
+			return false, terminalErrorf("the disruption budget %s allows no eviction of pod %s", charged[0].GetName(), nameOf(p.pod))
+		}
 	}
+	return may, nil
 }

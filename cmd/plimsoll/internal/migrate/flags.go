@@ -36,7 +36,6 @@ var reasons = []struct {
 		"unremovable-node-recheck-timeout", "frequent-loops-enabled"}},
 	{"timers and templates are kept in the ledger", []string{"node-deletion-candidate-ttl", "node-info-cache-expire-time"}},
 	{"groups always grow from zero", []string{"scale-up-from-zero"}},
-	{"a kube-system pod with no disruption budget blocks at any age", []string{"blocking-system-pod-distruption-timeout"}},
 	{"protect small workloads with a disruption budget", []string{"min-replica-count"}},
 	{"a node that is going is tainted, not cordoned", []string{"cordon-node-before-terminating"}},
 	{"only pods that a scheduler has marked Unschedulable are demand", []string{"bypassed-scheduler-names"}},

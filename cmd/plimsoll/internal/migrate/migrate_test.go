@@ -50,6 +50,13 @@ func TestEverySpellingOfACommandLine(t *testing.T) {
 	}
 }
 
+func TestTheSystemPodTimeoutCarriesOver(t *testing.T) {
+	const flag = "blocking-system-pod-distruption-timeout"
+	if text, got := convert(t, "args: [--"+flag+"=30m]"); got.Settings[flag] != "30m0s" {
+		t.Errorf("got:\n%s", text)
+	}
+}
+
 func TestNoFlagIsLostInSilence(t *testing.T) {
 	text, got := convert(t, `args: [--cloud-provider=azure, '--nodes=1:5:pool', --novel, "--note=a\nb: c", --scale-down-enabled, 'false', --config=/x, '--cores-total=$(LIMIT)']`)
 	for _, want := range []string{"no plugin for azure", "--nodes=1:5:pool: ", "--novel: not supported", "--note=a b: c: ", "false: not a flag", "--config=/x: ", "Set settings.cores-total"} {
