@@ -27,7 +27,7 @@ type round struct {
 	planner *disruption.Planner
 }
 
-// run makes the decision, and returns the next ledger. What holds throughout:
+// run makes the decision on the state that newRound built, and returns the next ledger. Throughout:
 //   - Nothing is written to the ledger until its step is final. A packing may be thrown away; only
 //     the cancelling of a drain outlives it.
 //   - Scale-down works on the model that the last packing left, so it never takes room that a pod
@@ -39,7 +39,7 @@ func (r *round) run() *pb.Ledger {
 	r.demand = demand.List{Requests: demand.Gather(r.state, r.sources(beforePacking)...), Gates: r.gates()}
 	r.packer = scaleup.Solve(&r.demand, r.pack)
 	r.recordPacking()
-	r.describeCluster()
+	r.describeCluster() // before removals change the nodes' states
 	r.removeWhatCanGo()
 	r.replaceDearNodes()
 	return r.finish()
@@ -48,15 +48,15 @@ func (r *round) run() *pb.Ledger {
 // removeWhatGoesAnyway comes first, so that the pods of those nodes are demand in this very round.
 func (r *round) removeWhatGoesAnyway() {
 	if proposals := disruption.Propose(r.state, r.methods(beforePacking)...); len(proposals) > 0 {
-		r.remove(disruption.New(r.state, scaleup.New(r.state, r.priorities, nil)).Admit(proposals))
+		r.remove(disruption.New(r.state, scaleup.New(r.state, r.priorities, nil), nil).Admit(proposals))
 	}
 }
 
 // pack finds the admitted requests a place, trying the cheapest kind of room first. Whenever more
 // nodes become usable it starts again on a fresh model. Each loop ends, because every turn cancels a
-// drain or lifts a taint, and none is put back.
+// drain or lifts a taint, and none is put back within one packing.
 func (r *round) pack() *scaleup.Packer {
-	r.policy.Reset()
+	r.policy.Reset() // An earlier packing's taints went with it.
 	useRoom := func() *scaleup.Packer { return scaleup.New(r.state, r.priorities, r.demand.Requests) }
 	packer := useRoom()
 	for r.cancelDrains(disruption.NeededAgain(r.state, packer)) {
@@ -78,7 +78,7 @@ func (r *round) pack() *scaleup.Packer {
 func (r *round) cancelDrains(nodes []*clusterstate.Node) bool {
 	for _, node := range nodes {
 		r.recorder.CancelDrain(node)
-		if node.State != clusterstate.Removing {
+		if node.State != clusterstate.Removing { // Something else may be removing it too.
 			r.demand.Stay(node)
 		}
 	}
@@ -94,11 +94,11 @@ func (r *round) recordPacking() {
 	r.recorder.SetPurchases(result.Purchases)
 	r.recorder.SetPriorities(r.priorities.Text)
 	r.plan.UnhelpedPods = append(r.plan.UnhelpedPods, r.demand.Unhelped()...)
-	r.packer.HoldRoom()
 }
 
 func (r *round) removeWhatCanGo() {
-	r.planner = disruption.New(r.state, r.packer)
+	r.packer.HoldRoom()
+	r.planner = disruption.New(r.state, r.packer, r.plan.GetScaleDowns())
 	r.replacer.Review(r.planner)
 	outcome := r.planner.Admit(disruption.Propose(r.state, r.methods(afterPacking)...))
 	r.remove(outcome)

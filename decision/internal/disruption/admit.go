@@ -73,11 +73,15 @@ type candidate struct {
 	usability   usability
 }
 
-// New goes on from where a packing left the cluster.
-func New(s *clusterstate.State, packed *scaleup.Packer) *Planner {
+// New goes on from where a packing left the cluster. earlier are the round's scale-downs so far,
+// whose nodes are not judged again.
+func New(s *clusterstate.State, packed *scaleup.Packer, earlier []*pb.ScaleDown) *Planner {
 	p := &Planner{
 		state: s, model: packed.Model, totals: packed.Totals, sets: packed.Sets,
 		rules: s.DrainRules(), pdbs: newPDBs(s), judged: make([]judgement, len(s.Nodes)),
+	}
+	for _, down := range earlier {
+		p.judged[s.Node(down.GetNode()).Rank].removed = true
 	}
 	p.removals, p.drains = s.InFlight()
 	for _, g := range s.Groups {
@@ -95,6 +99,9 @@ func (p *Planner) Admit(proposals []Proposal) Outcome {
 	var earnest, dry []Proposal
 	for _, proposal := range proposals {
 		j := &p.judged[proposal.Node.Rank]
+		if j.removed {
+			continue
+		}
 		j.proposed = proposal.Reason
 		if p.inDryRun(proposal.Node) {
 			dry, j.rehearsed = append(dry, proposal), !proposal.Keep.Given()
@@ -119,8 +126,8 @@ func (p *Planner) admit(proposals []Proposal) {
 		switch traits := proposal.Reason.Traits(); {
 		case proposal.Keep.Given():
 			p.hold(proposal)
-		case !traits.Voluntary:
-			p.admitInvoluntary(proposal)
+		case traits.MachineGone:
+			p.admitGone(proposal)
 		case !traits.NeedsRoom:
 			p.admitWithoutRoom(proposal)
 		default:
@@ -132,25 +139,17 @@ func (p *Planner) admit(proposals []Proposal) {
 
 // hold keeps a node for its method's reason, unless there is a plainer one.
 func (p *Planner) hold(proposal Proposal) {
-	why := p.unremovableReason(proposal.Node)
+	why := p.unremovableReason(proposal.Node, true)
 	if !why.Given() || proposal.Reserved {
 		why = proposal.Keep
 	}
 	p.keep(proposal.Node, why)
 }
 
-// admitInvoluntary lets go a node that would go anyway. Nothing holds it back but a dry run.
-func (p *Planner) admitInvoluntary(proposal Proposal) {
-	node, g := proposal.Node, p.state.Owner(proposal.Node)
-	switch {
-	case g == nil || node.RemovalReason() != "":
-		p.keep(node, p.unremovableReason(node))
-	case !proposal.Reason.Traits().MachineGone:
-		c, _ := p.inspect(node, proposal.Reason)
-		p.remove(c)
-	case !g.DryRun:
-		// It lowers no target, so it is no scale-down.
-		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: node, Reason: proposal.Reason})
+// admitGone lets go the Node object of a machine that has gone. It lowers no target, so it is no scale-down.
+func (p *Planner) admitGone(proposal Proposal) {
+	if g := p.state.Owner(proposal.Node); g != nil && !g.DryRun && proposal.Node.RemovalReason() == "" {
+		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: proposal.Node, Reason: proposal.Reason})
 	}
 }
 
@@ -233,6 +232,7 @@ func (p *Planner) inLine(c *candidate) bool {
 // noPlaceInFlight says why the parallelism or the PDBs allow no more such removals now.
 func (p *Planner) noPlaceInFlight(c *candidate) reasons.Why {
 	switch config := p.state.Settings; {
+	case !c.Voluntary:
 	case p.removals >= config.MaxScaleDownParallelism:
 		detail := fmt.Sprintf("--max-scale-down-parallelism allows %d removals at once", config.MaxScaleDownParallelism)
 		return reasons.Because(reasons.ParallelismLimit, detail)

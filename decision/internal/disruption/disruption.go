@@ -20,7 +20,8 @@ type Proposal struct {
 	Reserved bool
 }
 
-// A Method proposes, the most pressing node first. It changes nothing.
+// A Method proposes nodes, and changes nothing in the cluster state. Those that need no room are
+// admitted in its order, and the others in that of [Planner.prefer].
 type Method func(*clusterstate.State) []Proposal
 
 // Propose returns the methods' proposals in order. The first to speak of a node has it.

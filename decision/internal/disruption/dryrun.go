@@ -26,10 +26,8 @@ func (p *Planner) rehearse(proposals []Proposal) {
 	}
 	p.admit(proposals)
 	for _, c := range p.going[earnest:] {
-		if c.Voluntary {
-			p.countGone(c.Node, -1)
-			p.countInFlight(c, -1)
-		}
+		p.countGone(c.Node, -1)
+		p.countInFlight(c, -1)
 	}
 	p.going, p.model.Awaited = p.going[:earnest], awaited
 	p.model.Undo(mark)

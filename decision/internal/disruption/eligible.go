@@ -12,9 +12,9 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// checkEligible returns the node as a candidate, or says why no voluntary removal may take it.
+// checkEligible returns the node as a candidate, or says why it may not be drained.
 func (p *Planner) checkEligible(proposal Proposal) (*candidate, reasons.Why) {
-	if why := p.unremovableReason(proposal.Node); why.Given() {
+	if why := p.unremovableReason(proposal.Node, proposal.Reason.Traits().Voluntary); why.Given() {
 		return nil, why
 	}
 	if why := p.minimumBroken(proposal.Node); why.Given() {
@@ -28,7 +28,7 @@ func (p *Planner) checkEligible(proposal Proposal) (*candidate, reasons.Why) {
 }
 
 // unremovableReason says why a node may not be removed, whatever runs on it.
-func (p *Planner) unremovableReason(node *clusterstate.Node) reasons.Why {
+func (p *Planner) unremovableReason(node *clusterstate.Node, voluntary bool) reasons.Why {
 	switch config := &p.state.Settings; {
 	case node.RemovalReason() != "":
 		return reasons.Because(reasons.BeingRemoved, "its removal ("+string(node.RemovalReason())+") is under way")
@@ -38,12 +38,13 @@ func (p *Planner) unremovableReason(node *clusterstate.Node) reasons.Why {
 		return reasons.Because(reasons.BeingRemoved, "something else is removing it")
 	case node.Group.Unavailable != "":
 		return reasons.Because(reasons.GroupUnavailable, node.Group.Unavailable)
-	case p.state.Halted != "":
+	case voluntary && p.state.Halted != "":
 		return reasons.Because(reasons.ClusterUnhealthy, p.state.Halted)
-	case !config.ScaleDownEnabled:
+	case voluntary && !config.ScaleDownEnabled:
 		return reasons.Because(reasons.ScaleDownDisabled, "--scale-down-enabled is off")
 	case drainrules.OptOut(node.Node) != "":
 		return reasons.Because(reasons.ScaleDownDisabled, "it is annotated "+drainrules.OptOut(node.Node))
+	case !voluntary:
 	case node.State == clusterstate.Unready && !config.ScaleDownUnreadyEnabled:
 		return reasons.Because(reasons.ScaleDownDisabled, node.Trouble+", and --scale-down-unready-enabled is off")
 	case node.State == clusterstate.Starting:

@@ -99,9 +99,12 @@ func (r *Replacer) Review(p *Planner) {
 	}
 	for _, name := range r.Record.GetNodes() {
 		node := r.state.Node(name)
-		_, why := p.checkEligible(Proposal{Node: node, Reason: reasons.Replaced})
+		c, why := p.checkEligible(Proposal{Node: node, Reason: reasons.Replaced})
+		if !why.Given() {
+			why = p.pdbs.judge(c.evicted, true)
+		}
 		switch {
-		case slices.Contains(lasting, why.Code):
+		case slices.Contains(lasting, why.Code), why.Code == reasons.BlockedByBudget:
 			r.abandon("node " + name + " stays: " + why.Detail)
 			return
 		case p.inDryRun(node):

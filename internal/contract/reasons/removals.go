@@ -25,7 +25,8 @@ var traits = map[Removal]Traits{
 // Traits say how the server admits a removal and how the agent carries it out.
 type Traits struct {
 	// Voluntary removals are Plimsoll's own choice. They stop while scale-down is off or scaling is
-	// halted, and keep to opt-outs, minimums, cool-downs, disruption budgets and the parallelism.
+	// halted, and keep to the parallelism. Every drain, voluntary or not, keeps to what the agent and
+	// the provider enforce: opt-outs, minimums, blocking pods and disruption budgets.
 	Voluntary bool
 	// NeedsRoom removals start only if all the node's pods fit on nodes that stay, and only once
 	// that has held for the unneeded time.

@@ -149,9 +149,9 @@ func TestAFailedReloadIsLoggedAndCountedWithNoHandshake(t *testing.T) {
 		defer must(transport.Dial("localhost:1", client)).Close()
 		must(transport.NewServer(transport.ServerOptions{Security: server}))
 		go func() { _ = reloader.Run(t.Context()) }()
-		after := func(minutes time.Duration, failures float64, lines int) {
+		after := func(minutes int, failures float64, lines int) {
 			t.Helper()
-			time.Sleep(minutes * time.Minute)
+			time.Sleep(time.Duration(minutes) * time.Minute)
 			synctest.Wait()
 			if got := must(registry.Gather())[0].GetMetric()[0].GetCounter().GetValue(); got != failures || logs.Len() != lines {
 				t.Fatalf("%v failures and the log %v, want %v and %d lines", got, logs.All(), failures, lines)
