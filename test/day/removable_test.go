@@ -1,0 +1,145 @@
+package day
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
+)
+
+// These are the manual's defaults.
+const (
+	threshold = 0.5
+	// systemPodsBlockFor is how long a kube-system pod with no budget keeps its node.
+	systemPodsBlockFor = time.Hour
+	// standstill is longer than the longest run of clocks: a node's start-up time, and then the unready time.
+	standstill = 40 * time.Minute
+)
+
+// removable holds that no node could go, by the manual's rules, once no machine, node or pod has changed for
+// a standstill. Since the cluster must also come to rest, no node escapes that.
+type removable struct {
+	// since is the start of the standstill that has not been judged yet.
+	since time.Duration
+}
+
+func (o *removable) judge(d *day, events []world.Event) error {
+	o.since = max(o.since, d.lastCue, d.outageEnds, d.troubleEnds)
+	if slices.ContainsFunc(events, moves) {
+		o.since = max(o.since, d.now())
+	}
+	if d.now()-o.since < standstill {
+		return nil
+	}
+	d.count("the cluster stands still")
+	for _, n := range d.Nodes() {
+		why := d.whyStays(n, world.Start.Add(o.since))
+		if why == "" {
+			return fmt.Errorf("node %s could have gone since %s", n.Name, clock(o.since))
+		}
+		d.count("a node stays " + why)
+	}
+	o.since = d.now()
+	return nil
+}
+
+// whyStays returns nothing for a node that could have gone ever since the given time.
+func (d *day) whyStays(n *corev1.Node, since time.Time) situation {
+	g, pods := d.GroupOf(n.Name), d.podsOn(n.Name)
+	switch {
+	case n.Annotations[keys.ScaleDownDisabled] == "true":
+		return "by its annotation"
+	case g == nil && d.forgotten[n.Name]:
+		return "in no group"
+	case g == nil:
+		return ""
+	case g.Listing.GetName() == old:
+		return "in dry run"
+	case d.atMinimum(g, n):
+		return "for its group's minimum"
+	case d.utilization(n) > threshold:
+		return "above the threshold"
+	}
+	for _, p := range pods {
+		young := since.Sub(p.CreationTimestamp.Time) < systemPodsBlockFor
+		switch allowed, budgeted := d.Disruptions(world.NameOf(p)); {
+		case p.Annotations[keys.SafeToEvict] == "false" || metav1.GetControllerOfNoCopy(p) == nil:
+			return "for a pod that may not move"
+		case p.Namespace == metav1.NamespaceSystem && !budgeted && young:
+			return "for a young kube-system pod"
+		case budgeted && allowed == 0:
+			return "for a budget"
+		}
+	}
+	if !d.surelyMove(n, pods) {
+		return "for want of room"
+	}
+	return ""
+}
+
+// atMinimum counts only the usable nodes toward the floor of a usable one.
+func (d *day) atMinimum(g *world.Group, n *corev1.Node) bool {
+	others := 0
+	for _, other := range d.Nodes() {
+		if other != n && d.GroupOf(other.Name) == g && (usable(other) || !usable(n)) {
+			others++
+		}
+	}
+	return others < int(g.Listing.GetMinSize()) || g.Listing.GetTargetSize() <= g.Listing.GetMinSize()
+}
+
+func usable(n *corev1.Node) bool {
+	return !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key != pool && t.Effect != corev1.TaintEffectPreferNoSchedule
+	})
+}
+
+// utilization is of the GPUs on a node that has some, and elsewhere the larger of CPU and memory.
+func (d *day) utilization(n *corev1.Node) (share float64) {
+	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
+	if _, has := n.Status.Allocatable[gpu]; has {
+		resources = []corev1.ResourceName{gpu}
+	}
+	for _, name := range resources {
+		var used int64
+		for _, p := range d.Pods() {
+			if p.Spec.NodeName == n.Name && p.DeletionTimestamp == nil {
+				used += p.Spec.Containers[0].Resources.Requests.Name(name, "").MilliValue()
+			}
+		}
+		share = max(share, float64(used)/float64(n.Status.Allocatable.Name(name, "").MilliValue()))
+	}
+	return share
+}
+
+// surelyMove reports whether the pods fit on the other nodes however they are dealt out. The scheduler
+// follows no plan, so a node whose pods fit only if they are placed just so may stay.
+func (d *day) surelyMove(n *corev1.Node, pods []*corev1.Pod) bool {
+	const deals = 300
+	var moving, homes []string
+	for _, p := range pods {
+		moving = append(moving, world.NameOf(p))
+	}
+	for _, other := range d.Nodes() {
+		if other != n {
+			homes = append(homes, other.Name)
+		}
+	}
+	// The day's own source is left alone, so that judging does not change what happens.
+	rng := rand.New(rand.NewPCG(1, 1))
+	for deal := range deals {
+		for _, names := range [][]string{moving, homes} {
+			rng.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		}
+		if !d.WouldMove(n.Name, moving, homes, deal%2 == 0) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,100 @@
+package day
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
+)
+
+// misconfigure has the decision run under settings that the world and the oracles know nothing of.
+func misconfigure(change func(*settings.Settings)) func(*day) {
+	return func(d *day) {
+		d.Decide = func(
+			c *decision.Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time,
+		) (*pb.Plan, *pb.Ledger, error) {
+			change(&s)
+			return decision.Decide(c, groups, s, last, now)
+		}
+	}
+}
+
+// late does something in place of the script, once the cluster has had the day to settle.
+func late(before time.Duration, do func(*day)) func(*day) {
+	return func(d *day) {
+		d.cues = nil
+		d.after(restBegins-before, func() { do(d) })
+	}
+}
+
+func addSpareNode(d *day) {
+	d.liveGroups()[0].Listing.TargetSize++
+}
+
+func TestEveryPropertyCanFail(t *testing.T) {
+	for name, c := range map[string]struct {
+		sabotage func(*day)
+		breaks   property
+		says     string
+	}{
+		"new pods are ignored for an hour": {
+			misconfigure(func(s *settings.Settings) { s.NewPodScaleUpDelay = time.Hour }), podsRun, "could have held it",
+		},
+		"machines have a taint that their description lacks": {
+			func(d *day) {
+				for _, g := range d.Groups() {
+					g.Usual.Taints = []corev1.Taint{{Key: "hidden", Effect: corev1.TaintEffectNoSchedule}}
+				}
+			}, nodesUsed, "0 pods that they suit",
+		},
+		"the scheduler has a rule of its own": {
+			late(time.Hour, func(d *day) {
+				a := d.newApp("rejected", requests(3000, 256))
+				a.Annotations[world.Rejected] = "true"
+				d.apply(a, a.Deployment(20), "deployment")
+			}), nodesUsed, "has had no pod",
+		},
+		"only nearly empty nodes go": {
+			misconfigure(func(s *settings.Settings) { s.ScaleDownUtilizationThreshold = 0.1 }),
+			nodesGo, "could have gone",
+		},
+		"the cloud never deletes": {
+			late(time.Hour, func(d *day) {
+				addSpareNode(d)
+				for _, g := range d.Groups() {
+					g.Answers[pb.CallKind_CALL_KIND_DELETE_INSTANCES] = world.Answer{Refusal: codes.Internal}
+				}
+			}), comesRest, "",
+		},
+		"the ledger is written in vain": {
+			late(-time.Hour, func(d *day) { d.StartAgent() }), comesRest, "the ledger is still written",
+		},
+		"drains ignore the parallelism": {
+			func(d *day) {
+				d.Settings.MaxScaleDownParallelism = 1
+				misconfigure(func(s *settings.Settings) { s.MaxScaleDownParallelism = 10 })(d)
+			}, safety, "parallelism",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDay(1)
+			c.sabotage(d)
+			if c.breaks == safety {
+				d.run()
+			} else {
+				d.run(c.breaks)
+			}
+			if d.broken != c.breaks || !strings.Contains(d.failure.Error(), c.says) {
+				t.Fatalf("it breaks %q with %v, want %q with %q", d.broken, d.failure, c.breaks, c.says)
+			}
+		})
+	}
+}

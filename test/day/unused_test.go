@@ -1,0 +1,122 @@
+package day
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/test/internal/world"
+)
+
+// usedWithin is how long after it registers a node may stay without its first pod.
+const usedWithin = 8 * time.Minute
+
+// unused holds two things of every growth. There is a waiting pod for each node, which such a node suits.
+// And each node gets a pod, unless something that Plimsoll could not foresee happened while it was on its way.
+type unused struct {
+	// asked says when each group was first grown for the machines that it still waits for.
+	asked map[*world.Group]time.Duration
+	fresh []freshNode
+	// lastSurprise is when a pod last finished or was lost, or a zone had to be left to the cloud.
+	lastSurprise time.Duration
+}
+
+type freshNode struct {
+	name              string
+	asked, registered time.Duration
+}
+
+func newUnused() *unused { return &unused{asked: map[*world.Group]time.Duration{}} }
+
+func (o *unused) judge(d *day, events []world.Event) error {
+	for _, e := range events {
+		switch g, nodes := growth(d, e); {
+		case nodes > 0:
+			waiting, needZone, dependent := d.waitingFor(g)
+			// The cloud chooses the zone, so a pod that needs one may cost a node in each of the others.
+			if most := waiting + needZone*len(d.zones); nodes > most {
+				return fmt.Errorf("%s buys %d nodes, and %d pods that they suit are waiting", e.Text, nodes, waiting)
+			}
+			if _, waits := o.asked[g]; !waits {
+				o.asked[g] = e.At
+			}
+			// Where pods go that depend on others hangs on which group's node happens to come first.
+			// The group in dry run, which alone has settings of its own, never delivers.
+			if needZone > 0 || dependent > 0 && len(o.asked)+len(d.Settings.NodeGroups) > 1 {
+				o.lastSurprise = e.At
+			}
+		case e.Kind == world.Finished || e.Kind == world.Lost:
+			o.lastSurprise = e.At
+		case e.Kind == world.Registered:
+			if asked, bought := o.asked[d.GroupOf(e.Subject)]; bought {
+				o.fresh = append(o.fresh, freshNode{e.Subject, asked, e.At})
+			}
+		}
+	}
+	for g := range o.asked {
+		if d.NodesOf(g) >= len(g.Listing.GetInstances()) && int(g.Listing.GetTargetSize()) <= d.NodesOf(g) {
+			delete(o.asked, g)
+		}
+	}
+	var err error
+	o.fresh = slices.DeleteFunc(o.fresh, func(n freshNode) bool {
+		switch {
+		case max(o.lastSurprise, d.lastCue, d.troubleEnds) >= n.asked:
+			return true
+		case len(d.podsOn(n.name)) > 0:
+			d.count("a node that was bought gets a pod, with no surprise on its way")
+			return true
+		case d.now()-n.registered > usedWithin:
+			err = fmt.Errorf("node %s was asked for at %s and has had no pod", n.name, clock(n.asked))
+		}
+		return false
+	})
+	return err
+}
+
+// growth returns the group that a call grows, and by how much.
+func growth(d *day, e world.Event) (*world.Group, int) {
+	var name string
+	var from, to int
+	if e.Kind != world.Called {
+		return nil, 0
+	}
+	if _, err := fmt.Sscanf(e.Text, "grow %s %d>%d", &name, &from, &to); err != nil {
+		return nil, 0
+	}
+	g, err := d.Group(name)
+	must(err)
+	return g, to - from
+}
+
+// waitingFor counts the pods that need a node and that one of the group suits: those that are pending, and
+// those of nodes that are being drained or replaced.
+// needZone counts those of them that care in which of its zones the group launches, and dependent
+// those that care where other pods are.
+func (d *day) waitingFor(g *world.Group) (count, needZone, dependent int) {
+	pods := d.podsOn("")
+	for _, n := range d.Nodes() {
+		drained := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == keys.ToBeDeletedTaint })
+		if drained || slices.Contains(d.Ledger().GetReplacement().GetNodes(), n.Name) {
+			pods = append(pods, d.podsOn(n.Name)...)
+		}
+	}
+	for _, p := range pods {
+		if slices.ContainsFunc(d.zonesOf(g), func(zone string) bool { return d.Suits(g, zone, world.NameOf(p)) }) {
+			count++
+			_, selects := p.Spec.NodeSelector[corev1.LabelTopologyZone]
+			near := p.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+			depends := len(near)+len(p.Spec.TopologySpreadConstraints) > 0
+			if depends {
+				dependent++
+			}
+			if g.NextZone() != "" && (selects || depends) {
+				needZone++
+			}
+		}
+	}
+	return count, needZone, dependent
+}
