@@ -26,6 +26,10 @@ const (
 	ineffectiveFor = time.Hour
 	// apiClockSkew is how far the API server's clock, which stamps nodes, may lag.
 	apiClockSkew = 5 * time.Second
+	// oddNodePatience is how long pods wait beside a new node that visibly cannot take them.
+	oddNodePatience = 4 * time.Minute
+	// maxOddNodes is how many useless nodes of a group are taken for chance.
+	maxOddNodes = 3
 	// maxPurchases bounds the ledger. Pods beyond it are packed afresh each round.
 	maxPurchases = 3000
 )
@@ -118,7 +122,7 @@ func (p *Packer) watchEmptyNode(record *pb.Purchase, pod *index.Pod) (stands boo
 		record.FutileNode, record.EmptyNode, record.EmptySince = "", "", nil
 	}
 	if record.GetFutileNode() != "" {
-		return true
+		return !p.badLuck(record, pod)
 	}
 	idle := p.idleNode(record, pod)
 	if idle == nil {
@@ -136,11 +140,38 @@ func (p *Packer) watchEmptyNode(record *pb.Purchase, pod *index.Pod) (stands boo
 		return true
 	}
 	// One odd node among others that took such pods says nothing against buying another.
-	if lastStarted > 0 && p.Model.Check(p.Model.Needs(pod), p.Model.Nodes[idle.Rank]) != fit.Fits {
+	if lastStarted > 0 && p.turnsAway(idle, pod) {
 		return false
 	}
 	record.FutileNode = idle.Name
-	return true
+	return !p.badLuck(record, pod)
+}
+
+// badLuck reports whether a futile purchase is worth another try: its node is visibly odd, has had
+// time to mend, and its group does not keep giving such nodes.
+func (p *Packer) badLuck(record *pb.Purchase, pod *index.Pod) bool {
+	node := p.state.Node(record.GetFutileNode())
+	if node == nil || node.Group == nil || !standsEmpty(node) || !p.turnsAway(node, pod) ||
+		p.oddNodes(node.Group, pod) >= maxOddNodes {
+		return false
+	}
+	retry := record.GetEmptySince().AsTime().Add(oddNodePatience)
+	p.state.WakeAt(retry)
+	return p.state.Reached(retry)
+}
+
+func (p *Packer) turnsAway(node *clusterstate.Node, pod *index.Pod) bool {
+	return p.Model.Check(p.Model.Needs(pod), p.Model.Nodes[node.Rank]) != fit.Fits
+}
+
+// oddNodes counts the group's nodes that are empty and yet turn the pod away.
+func (p *Packer) oddNodes(g *clusterstate.Group, pod *index.Pod) (count int) {
+	for _, node := range g.Nodes {
+		if standsEmpty(node) && p.turnsAway(node, pod) {
+			count++
+		}
+	}
+	return count
 }
 
 func standsEmpty(node *clusterstate.Node) bool {
