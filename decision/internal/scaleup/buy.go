@@ -34,6 +34,7 @@ func (p *Packer) Buy(orders ...*demand.Request) {
 		}
 	}
 	p.evenOutSpreads()
+	p.emptyRedundant()
 	p.dropUnused()
 	p.cutToCap()
 }
