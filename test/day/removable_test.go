@@ -65,6 +65,8 @@ func (d *day) whyStays(n *corev1.Node, since time.Time) situation {
 		return "for its group's minimum"
 	case d.utilization(n) > threshold:
 		return "above the threshold"
+	case d.awaitsDryRun():
+		return "for a pod that waits for the group in dry run"
 	}
 	for _, p := range pods {
 		young := since.Sub(p.CreationTimestamp.Time) < systemPodsBlockFor
@@ -81,6 +83,15 @@ func (d *day) whyStays(n *corev1.Node, since time.Time) situation {
 		return "for want of room"
 	}
 	return ""
+}
+
+// awaitsDryRun reports whether a spread pod could have a node of the group in dry run, which another
+// autoscaler may grow. Its twins could then follow onto the nodes of other zones, so those are kept.
+func (d *day) awaitsDryRun() bool {
+	g, err := d.Group(old)
+	return err == nil && slices.ContainsFunc(d.podsOn(""), func(p *corev1.Pod) bool {
+		return len(p.Spec.TopologySpreadConstraints) > 0 && d.canGrow(g) && d.couldHold(g, world.NameOf(p))
+	})
 }
 
 // atMinimum counts only the usable nodes toward the floor of a usable one.
