@@ -49,7 +49,7 @@ func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	}
 	config := s.state.Settings
 	var found []string
-	if a.Price(1) != nil && b.Price(1) != nil && !s.AboutSamePrice(a, b) {
+	if a.Price(1) != nil && b.Price(1) != nil && !s.AboutSamePrice(a.Cost, b.Cost) {
 		found = append(found, fmt.Sprintf("price: %g against %g, and %g%% is allowed", *a.Price(1), *b.Price(1), config.MaxPriceDifferenceRatio*100))
 	}
 	if len(config.BalancingLabels) > 0 {
@@ -69,6 +69,11 @@ func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 		config.MaxFreeDifferenceRatio, config.MaxFreeDifferenceRatio)...)
 	ignored := slices.Concat(config.BalancingIgnoreLabels, a.Provider.GetBalancingIgnoreLabels(), b.Provider.GetBalancingIgnoreLabels())
 	for _, key := range keysOf(first.GetLabels(), second.GetLabels()) {
+		_, inFirst := first.GetLabels()[key]
+		_, inSecond := second.GetLabels()[key]
+		if a.ShownByOneNode(key) && !inSecond || b.ShownByOneNode(key) && !inFirst {
+			continue // Somebody may have put it there by hand.
+		}
 		if differences := labelDifference(key, first, second); differences != nil && !slices.Contains(ignored, key) && !namesPlace(key) {
 			found = append(found, differences...)
 		}
@@ -76,10 +81,10 @@ func (s *Sets) Differences(a, b *clusterstate.Group) []string {
 	return found
 }
 
-// AboutSamePrice reports whether two groups' costs differ by no more than the allowed share of the larger.
-func (s *Sets) AboutSamePrice(a, b *clusterstate.Group) bool {
+// AboutSamePrice reports whether two costs differ by no more than the allowed share of the larger.
+func (s *Sets) AboutSamePrice(a, b float64) bool {
 	const rounding = 1e-9
-	return math.Abs(a.Cost-b.Cost) <= (s.state.Settings.MaxPriceDifferenceRatio+rounding)*max(a.Cost, b.Cost)
+	return math.Abs(a-b) <= (s.state.Settings.MaxPriceDifferenceRatio+rounding)*max(a, b)
 }
 
 // free is what the group's DaemonSets leave of the compared template. Static pods come off only

@@ -164,8 +164,11 @@ func (s *State) weigh(g *Group, f Fact, earlier *pb.Sighting) *pb.Sighting {
 		f.put(learned, v)
 		return nil
 	}
-	sighting := tally(f, v, stored, said, earlier)
-	if int(sighting.GetNodes()) >= g.agreementOn(f, v, stored) {
+	sighting, needed := tally(f, v, stored, said, earlier), g.agreementOn(f, v, stored)
+	if v.amount < stored.amount && said[0].seemsDamaged(f) {
+		needed = max(needed, agreement)
+	}
+	if int(sighting.GetNodes()) >= needed {
 		f.put(learned, v)
 		return nil
 	}
@@ -178,6 +181,12 @@ func (s *State) weigh(g *Group, f Fact, earlier *pb.Sighting) *pb.Sighting {
 }
 
 func (t testimony) created() int64 { return t.Node.Node.GetCreatedUnix() }
+
+// seemsDamaged reports whether the node offers pods less of its own capacity than a system's
+// reserve usually leaves.
+func (t testimony) seemsDamaged(f Fact) bool {
+	return f.Kind == AllocatableFact && isCore(f.Name) && 3*t.amount < 2*Fact{CapacityFact, f.Name}.in(t.shows).amount
+}
 
 // testimonies returns what the witnesses that have a say show for a fact, newest first. expected
 // says that a new node is meant to have it.

@@ -101,3 +101,8 @@ func (f Fact) format(v value) string {
 	}
 	return strconv.FormatInt(v.amount, 10)
 }
+
+// ShownByOneNode reports whether the template has the label only while one node does.
+func (g *Group) ShownByOneNode(label string) bool {
+	return g.layers[Fact{LabelFact, label}].source == fromOneNode
+}

@@ -24,7 +24,7 @@ func (p *Packer) peers(o *option) (peers []*option) {
 func (p *Packer) rivals(o *option, options []*option) []*option {
 	peers := p.peers(o)
 	return slices.DeleteFunc(slices.Clone(options), func(other *option) bool {
-		return other.Cost > o.Cost && !p.Sets.AboutSamePrice(o.Group, other.Group) || slices.Contains(peers, other)
+		return other.Cost > o.Cost && !p.Sets.AboutSamePrice(o.Cost, other.Cost) || slices.Contains(peers, other)
 	})
 }
 

@@ -133,7 +133,7 @@ func (p *Packer) seatOnRoom(c *cohort) {
 }
 
 // buyForCohorts seats each cohort with a member among the equivalence groups on new nodes of the
-// option that places most of it. The expanders and then the price choose among equals.
+// option that places most of it. The expanders, the price and then preferences choose among equals.
 func (p *Packer) buyForCohorts(podGroups []*equivalenceGroup) {
 	for _, c := range p.cohorts {
 		concerned := func(eg *equivalenceGroup) bool { return slices.Contains(podGroups, eg) }
@@ -141,7 +141,7 @@ func (p *Packer) buyForCohorts(podGroups []*equivalenceGroup) {
 			continue
 		}
 		field, trials := []*option(nil), map[*option]trial{}
-		for _, o := range p.field(unplaced(c.anchors)) {
+		for _, o := range p.seatsFor(c) {
 			if p.Model.Checks > p.checkBudget {
 				break
 			}
@@ -156,10 +156,31 @@ func (p *Packer) buyForCohorts(podGroups []*equivalenceGroup) {
 		}
 		field = lowest(field, func(o *option) float64 { return -trials[o].pods })
 		field = p.narrow(field, p.state.Settings.Expander, func(o *option) trial { return trials[o] })
-		if best := p.smallest(lowest(field, func(o *option) float64 { return trials[o].cost })); best != nil {
-			p.seatOnNew(c, best)
+		if len(field) == 0 {
+			continue
 		}
+		cheapest := lowest(slices.Clone(field), func(o *option) float64 { return trials[o].cost })
+		rivals := slices.DeleteFunc(field, func(o *option) bool {
+			return slices.Contains(cheapest, o) || !p.Sets.AboutSamePrice(trials[o].cost, trials[cheapest[0]].cost)
+		})
+		var takes []take
+		for _, eg := range slices.Concat(c.anchors, c.seekers) {
+			takes = append(takes, take{eg, eg.left()})
+		}
+		p.seatOnNew(c, p.choose(cheapest, rivals, takes))
 	}
+}
+
+// seatsFor returns the options on which an anchor could start the cohort. GPU nodes are among them
+// for a plain anchor only if a seeker needs one.
+func (p *Packer) seatsFor(c *cohort) []*option {
+	anchors := unplaced(c.anchors)
+	if !slices.ContainsFunc(c.seekers, func(eg *equivalenceGroup) bool { return eg.gpu }) {
+		return p.field(anchors)
+	}
+	return slices.DeleteFunc(slices.Clone(p.options), func(o *option) bool {
+		return !p.available(o) || !slices.ContainsFunc(anchors, func(eg *equivalenceGroup) bool { return p.holds(o, eg) })
+	})
 }
 
 func (p *Packer) seatOnNew(c *cohort, o *option) {

@@ -18,7 +18,7 @@ func NewExplainCommand() *cobra.Command {
 		Short: "Say why a pod gets no node, why a node stays, what a new node will be like, or why two groups differ",
 		Example: `  plimsoll explain pod default/web-0
   plimsoll explain node general-1 -f cluster.yaml --groups groups.yaml
-  plimsoll explain group general-a
+  plimsoll explain template general-a
   plimsoll explain groups general-a general-b`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -41,21 +41,16 @@ func NewExplainCommand() *cobra.Command {
 			Args: exactArgs(1),
 		}, explainNode),
 		explainer(&cobra.Command{
-			Use:     "group NAME",
-			Aliases: []string{"template"},
-			Short:   "Show what a new node of a group is taken to be like, and where each fact came from",
-			Example: `  plimsoll explain group general
-  plimsoll explain group general -f snapshot.json -o json`,
-			Args: func(cmd *cobra.Command, args []string) error {
-				if len(args) == 2 {
-					return nil // With two names it is short for `explain groups`.
-				}
-				return exactArgs(1)(cmd, args)
-			},
-		}, explainGroup),
+			Use:   "template GROUP",
+			Short: "Show what a new node of a group is taken to be like, and where each fact came from",
+			Example: `  plimsoll explain template general
+  plimsoll explain template general -f snapshot.json -o json`,
+			Args: exactArgs(1),
+		}, explainTemplate),
 		explainer(&cobra.Command{
-			Use:   "groups NAME NAME",
-			Short: "Show whether two groups are similar enough to be balanced, and how they differ",
+			Use:     "groups NAME NAME",
+			Aliases: []string{"group"},
+			Short:   "Show whether two groups are similar enough to be balanced, and how they differ",
 			Example: `  plimsoll explain groups general-a general-b --groups groups.yaml
   plimsoll explain groups spot on-demand --balancing-ignore-label=lifecycle`,
 			Args: exactArgs(2),
@@ -128,10 +123,7 @@ func explainNode(in *input, cluster *decision.Cluster, args []string) (explanati
 	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Node(e, in.Now) }}, err
 }
 
-func explainGroup(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
-	if len(args) == 2 {
-		return explainGroups(in, cluster, args)
-	}
+func explainTemplate(in *input, cluster *decision.Cluster, args []string) (explanation, error) {
 	e, err := cluster.ExplainGroup(in.round(), args[0])
 	return explanation{render.Message{Message: e}, func(page *render.Page) { page.Group(e) }}, err
 }
