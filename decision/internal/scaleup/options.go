@@ -74,6 +74,16 @@ func (o *option) detour() (nodes int) {
 	return nodes
 }
 
+// outOfReach reports whether the group may be at its maximum before the cloud turns to this zone. In a
+// live cluster that allows for losing every tie, or the detour would be bought and removed for ever.
+func (p *Packer) outOfReach(o *option) bool {
+	nodes := o.detour()
+	if nodes > 0 && p.state.Live {
+		nodes += len(o.options) - 1
+	}
+	return o.bought+nodes >= o.Room()
+}
+
 func (p *Packer) canGrow(s *stock) bool {
 	return !s.blocked && s.bought < s.Room() && p.Totals.Allows(s.share)
 }
@@ -116,7 +126,7 @@ func (p *Packer) reachZones(podGroups []*equivalenceGroup) {
 	for _, eg := range podGroups {
 		for eg.left() > 0 && p.Totals.LeftInRound() > 0 {
 			near := slices.DeleteFunc(slices.Clone(p.suitedTo(eg)), func(o *option) bool {
-				return !p.canGrow(o.stock) || o.detour() == 0 || o.detour() > len(o.options)
+				return !p.canGrow(o.stock) || o.detour() == 0 || o.detour() > len(o.options) || p.outOfReach(o)
 			})
 			if len(near) == 0 {
 				break

@@ -75,7 +75,7 @@ func (p *Packer) refuse(g *clusterstate.Group, needs *fit.Needs, suited []*optio
 	case o.detour() > len(s.options):
 		detail := fmt.Sprintf("the pod needs zone %s, and the group's next %d nodes would go to its other zones", o.zone, o.detour())
 		return reasons.Because(reasons.NoGroupFits, detail)
-	case o.bought+o.detour() >= o.Room():
+	case p.outOfReach(o):
 		return reasons.Because(reasons.GroupAtMax, fmt.Sprintf("it is at its maximum of %d nodes", g.Max))
 	}
 	return p.Totals.Ceiling(o.share)
