@@ -56,7 +56,7 @@ func (tr *tree) api(t *testing.T) (api, types.Importer) {
 	return packages, libraries
 }
 
-// A new RPC adds a method to its generated client. That breaks only a hand-written client, as it does with any proto.
+// A new RPC adds a method to its generated client. That breaks only a client that was not generated, as it does with any proto.
 var newRPC = regexp.MustCompile(`^\w+ServiceClient\.\w+: added$`)
 
 func (a api) brokenBy(later api) (broken []string) {
