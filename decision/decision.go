@@ -38,6 +38,11 @@ func NewCluster() *Cluster { return &Cluster{index: index.New()} }
 // keeps parts of the delta, so the caller must not change it afterwards.
 func (c *Cluster) Apply(delta *pb.Delta) error { return c.index.Apply(delta) }
 
+// RunTasksWith lets Apply use a second core. The cluster starts no goroutine, since a panic in one
+// would escape a server's recovery, but a caller that has no such worry may. both must run the two
+// tasks, which are independent, and return when they are done.
+func (c *Cluster) RunTasksWith(both func(a, b func())) { c.index.RunBoth = both }
+
 // Objects counts the objects that the cluster holds. It holds no finished pods.
 func (c *Cluster) Objects() int { return c.index.Objects() }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/score"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/seed"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -25,15 +26,15 @@ import (
 func check(t *testing.T, property func(*rapid.T)) {
 	t.Helper()
 	must(t, flag.Set("rapid.nofailfile", "true"))
-	seed := flag.Lookup("rapid.seed").Value
-	given := seed.String()
-	defer func() { must(t, seed.Set(given)) }()
+	chosen := flag.Lookup("rapid.seed").Value
+	given := chosen.String()
+	defer func() { must(t, chosen.Set(given)) }()
 	seeds := []string{given}
 	if given == "0" {
-		seeds = []string{"1", "0"} // At zero, rapid draws a seed and prints it with a failure.
+		seeds = []string{"1", fmt.Sprint(seed.Fresh(t))}
 	}
 	for _, value := range seeds {
-		must(t, seed.Set(value))
+		must(t, chosen.Set(value))
 		rapid.Check(t, property)
 	}
 }

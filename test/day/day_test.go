@@ -3,13 +3,13 @@ package day
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/plimsoll-dev/plimsoll/internal/testing/seed"
 )
 
 // fixedSeeds is how many seeds, from 1 on, are run unless PLIMSOLL_SEEDS says otherwise.
@@ -27,27 +27,8 @@ func runSeed(t *testing.T, seed uint64) *day {
 	return d
 }
 
-// seedRange reads PLIMSOLL_SEEDS, which is a count or FIRST-LAST.
-func seedRange(t *testing.T) (first, last uint64) {
-	t.Helper()
-	text := os.Getenv("PLIMSOLL_SEEDS")
-	if text == "" {
-		return 1, fixedSeeds
-	}
-	from, to, isRange := strings.Cut(text, "-")
-	if !isRange {
-		from, to = "1", text
-	}
-	first, firstErr := strconv.ParseUint(from, 10, 64)
-	last, lastErr := strconv.ParseUint(to, 10, 64)
-	if firstErr != nil || lastErr != nil || last < first {
-		t.Fatalf("PLIMSOLL_SEEDS=%s: want a count, or FIRST-LAST", text)
-	}
-	return first, last
-}
-
 func TestDays(t *testing.T) {
-	first, last := seedRange(t)
+	first, last := seed.Range(t, strconv.Itoa(fixedSeeds))
 	var mu sync.Mutex
 	tally, days := map[situation]int{}, uint64(0)
 	t.Run("seed", func(t *testing.T) {
@@ -80,7 +61,7 @@ func TestDays(t *testing.T) {
 	}
 }
 
-func TestAFreshDay(t *testing.T) { runSeed(t, uint64(rand.Uint32())) }
+func TestAFreshDay(t *testing.T) { runSeed(t, seed.Fresh(t)) }
 
 func TestASeedAlwaysGivesTheSameDay(t *testing.T) {
 	once, again := runSeed(t, 1).lines(), runSeed(t, 1).lines()

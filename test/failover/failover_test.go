@@ -1,14 +1,11 @@
 package failover
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +14,8 @@ import (
 	"github.com/go-logr/logr"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
+
+	"github.com/plimsoll-dev/plimsoll/internal/testing/seed"
 )
 
 // maxJournals keeps the output of a bad run readable.
@@ -44,23 +43,8 @@ func runSeed(t *testing.T, seed uint64, s sabotage) (w *world) {
 	return w
 }
 
-func seedRange(t *testing.T) (first, last uint64) {
-	t.Helper()
-	text := cmp.Or(os.Getenv("PLIMSOLL_SEEDS"), defaultSeeds())
-	from, to, isRange := strings.Cut(text, "-")
-	if !isRange {
-		from, to = "1", text
-	}
-	first, firstErr := strconv.ParseUint(from, 10, 64)
-	last, lastErr := strconv.ParseUint(to, 10, 64)
-	if firstErr != nil || lastErr != nil || last < first {
-		t.Fatalf("PLIMSOLL_SEEDS=%s: want a count, or FIRST-LAST", text)
-	}
-	return first, last
-}
-
 func TestFailover(t *testing.T) {
-	first, last := seedRange(t)
+	first, last := seed.Range(t, defaultSeeds())
 	var next atomic.Uint64
 	next.Store(first)
 	var sum summary

@@ -86,3 +86,18 @@ func (p *Planner) takenBy(trial *scaleup.Packer, g *clusterstate.Group, candidat
 	}
 	return taken
 }
+
+// fitElsewhere reports whether the candidates could all go with no new node. One that was bought
+// for them would then stay empty.
+func (p *Planner) fitElsewhere(candidates []*candidate) bool {
+	defer p.model.Undo(p.model.Mark())
+	search := p.newSearch(candidates)
+	for _, c := range candidates {
+		if p.minimumBroken(c.Node).Given() || search.guests[c.Rank] != nil || search.move(c) != nil {
+			return false
+		}
+		p.countGone(c.Node, 1)
+		defer p.countGone(c.Node, -1)
+	}
+	return true
+}

@@ -187,9 +187,12 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 		}
 		return
 	}
-	r.starting = g
+	why := reasons.Because(reasons.AwaitingReplacement, "the nodes that stay can take its pods, so it goes next and none is bought")
+	if !p.fitElsewhere(old) {
+		r.starting, why = g, awaiting(g)
+	}
 	for _, c := range old {
-		p.keep(c.Node, awaiting(g))
+		p.keep(c.Node, why)
 	}
 	if !g.DryRun {
 		r.Record.Started = timestamppb.New(s.Now)

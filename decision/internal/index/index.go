@@ -28,6 +28,8 @@ func (k Key) Compare(other Key) int {
 
 // Index is a cluster. Only Apply changes it.
 type Index struct {
+	// RunBoth runs two independent tasks, and returns when both are done.
+	RunBoth func(a, b func())
 	// PodCount leaves out finished pods, which the index does not hold.
 	PodCount int
 	// Unbound holds the pods that have no node.
@@ -85,6 +87,7 @@ func platformOf(labels map[string]string) Platform {
 // New returns an empty cluster.
 func New() *Index {
 	ix := &Index{
+		RunBoth:         func(a, b func()) { a(); b() },
 		pods:            map[string]map[string]*Pod{},
 		Unbound:         &Host{},
 		ReplicaGroups:   map[string]*ReplicaGroup{},

@@ -105,14 +105,21 @@ func (ix *Index) Virtual(message *pb.Pod, count int) []*Pod {
 	return pods
 }
 
-// putPods goes over the messages once for each table that it writes, so that one table at a time
-// fills the processor's cache.
+// putPods finds the pods' replica groups and files them by name as two tasks, which share no table.
 func (ix *Index) putPods(messages []*pb.Pod) {
-	pods, replaced := ix.filePods(messages)
+	var pods, replaced []*Pod
+	groups := make([]*ReplicaGroup, len(messages))
+	ix.RunBoth(func() { pods, replaced = ix.filePods(messages) }, func() {
+		for i, message := range messages {
+			if message.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
+				groups[i] = ix.replicaGroupOf(message)
+			}
+		}
+	})
 	// The new pods go in before the old ones leave, so that a shared replica group and host survive.
 	for i, pod := range pods {
 		if pod != nil {
-			pod.Replicas = ix.replicaGroupOf(messages[i])
+			pod.Replicas = groups[i]
 			ix.link(pod)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
@@ -13,6 +14,12 @@ import (
 // index builds the cluster, with the added objects if there are any.
 func (in *input) index(added *pb.Delta) (*decision.Cluster, error) {
 	cluster := decision.NewCluster()
+	cluster.RunTasksWith(func(a, b func()) {
+		var other sync.WaitGroup
+		other.Go(b)
+		a()
+		other.Wait()
+	})
 	if err := cluster.Apply(in.Cluster); err != nil {
 		return nil, fmt.Errorf("the cluster is not valid: %w", err)
 	}

@@ -1,19 +1,17 @@
 package binpack
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
-)
 
-var freshSeed = flag.Uint64("seed", rand.Uint64(), "the seed to try beside the fixed one")
+	"github.com/plimsoll-dev/plimsoll/internal/testing/seed"
+)
 
 // check tries a property 100 times on a fixed seed, and as often on a fresh one.
 func check(t *testing.T, property func(*rand.Rand)) {
-	t.Logf("-seed=%d repeats this run", *freshSeed)
-	for _, seed := range []uint64{1, *freshSeed} {
+	for _, seed := range []uint64{1, seed.Fresh(t)} {
 		r := rand.New(rand.NewPCG(seed, seed))
 		for range 100 {
 			property(r)
