@@ -18,7 +18,12 @@ type Accelerators struct {
 func (a Accelerators) Any() bool { return a.Resource != "" }
 
 // In returns how many of them are among the resources.
-func (a Accelerators) In(resources *pb.Resources) int64 { return resources.GetOther()[a.Resource] }
+func (a Accelerators) In(resources *pb.Resources) int64 {
+	if !a.Any() {
+		return 0 // Most nodes have none, and are spared a look-up in each round.
+	}
+	return resources.GetOther()[a.Resource]
+}
 
 // LacksAccelerators reports whether the node shows nothing of those that its group promises. A
 // device of the same vendor will do, since partitioned GPUs go by other names.
