@@ -98,7 +98,8 @@ func (d *day) addService() {
 }
 
 func (d *day) addBudget(a *app, replicas int32) {
-	spec, text := policyv1.PodDisruptionBudgetSpec{}, ""
+	var spec policyv1.PodDisruptionBudgetSpec
+	var text string
 	if d.oneIn(3) {
 		spec.MinAvailable = new(pick(d, intstr.FromInt32(1), intstr.FromString("50%"), intstr.FromInt32(replicas)))
 		text = "min-available=" + spec.MinAvailable.String()
