@@ -23,7 +23,15 @@ func (p *controlPlane) runReplicaSets() {
 			p.Put(podFrom(set, &set.Spec.Template))
 		}
 		if len(active) > want {
-			slices.SortStableFunc(active, func(a, b *corev1.Pod) int { return cmp.Compare(progress(b), progress(a)) })
+			// Like the real controller, it gives up first the pods that share a node.
+			onNode, place := map[string]int{}, map[*corev1.Pod]int{}
+			for _, pod := range active {
+				place[pod] = onNode[pod.Spec.NodeName]
+				onNode[pod.Spec.NodeName]++
+			}
+			slices.SortStableFunc(active, func(a, b *corev1.Pod) int {
+				return cmp.Or(cmp.Compare(progress(b), progress(a)), cmp.Compare(place[a], place[b]))
+			})
 			for _, pod := range active[want:] {
 				p.terminate(pod, nil)
 			}
