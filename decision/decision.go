@@ -4,6 +4,7 @@
 package decision
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/escalator"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -37,6 +39,12 @@ func NewCluster() *Cluster { return &Cluster{index: index.New()} }
 // Apply changes the cluster by the whole delta or, if it is malformed, not at all. The cluster
 // keeps parts of the delta, so the caller must not change it afterwards.
 func (c *Cluster) Apply(delta *pb.Delta) error { return c.index.Apply(delta) }
+
+// ApplyContext is [Cluster.Apply] that returns the context's error soon after it has ended. The
+// cluster may then hold only a part of the delta, until that is applied again.
+func (c *Cluster) ApplyContext(ctx context.Context, delta *pb.Delta) error {
+	return work.Run(ctx, func(meter *work.Meter) error { return c.index.ApplyMetered(delta, meter) })
+}
 
 // RunTasksWith lets Apply use a second core. The cluster starts no goroutine, since a panic in one
 // would escape a server's recovery, but a caller that has no such worry may. both must run the two
@@ -67,16 +75,25 @@ type Input struct {
 // id, epoch and revision of the given one, and equals it when there is nothing new to remember. It
 // shares no memory with the input.
 func (c *Cluster) Decide(in Input) (*pb.Plan, *pb.Ledger, error) {
-	r, err := c.newRound(in)
-	if err != nil {
-		return nil, nil, err
-	}
-	next := r.run()
-	return r.plan, next, nil
+	return c.DecideContext(context.Background(), in)
+}
+
+// DecideContext is [Cluster.Decide] that returns the context's error soon after it has ended, and
+// leaves the cluster as it was. It calls the context's Err about once for each millisecond of work
+// or more often, on the caller's goroutine, so an Err that blocks pauses the decision.
+func (c *Cluster) DecideContext(ctx context.Context, in Input) (plan *pb.Plan, next *pb.Ledger, err error) {
+	err = work.Run(ctx, func(meter *work.Meter) error {
+		r, err := c.newRound(in, meter)
+		if err == nil {
+			next, plan = r.run(), r.plan
+		}
+		return err
+	})
+	return plan, next, err
 }
 
 // newRound checks the input and takes stock of the cluster.
-func (c *Cluster) newRound(in Input) (*round, error) {
+func (c *Cluster) newRound(in Input, meter *work.Meter) (*round, error) {
 	if format := in.Ledger.GetFormat(); format > ledger.Format {
 		return nil, fmt.Errorf("format %d: %w", format, ErrNewerLedger)
 	}
@@ -88,7 +105,7 @@ func (c *Cluster) newRound(in Input) (*round, error) {
 		return nil, err
 	}
 	given := clusterstate.Input{
-		Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live, AgentLacks: in.AgentLacks,
+		Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live, AgentLacks: in.AgentLacks, Work: meter,
 	}
 	s, recorder := clusterstate.Build(given, in.Groups, in.Ledger)
 	queues, err := c.queuesOf(s)

@@ -22,7 +22,7 @@ func (c *Cluster) ExplainPod(in Input, name string) (*pb.PodExplanation, error) 
 	if pod == nil {
 		return nil, fmt.Errorf("pod %s is not in the cluster, or has finished", name)
 	}
-	before, err := c.newRound(in)
+	before, err := c.newRound(in, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func (c *Cluster) ExplainPod(in Input, name string) (*pb.PodExplanation, error) 
 			explanation.Nodes = append(explanation.Nodes, &pb.Verdict{Name: node.Name, Fits: rule == fit.Fits, Rule: string(rule), Detail: detail})
 		}
 	}
-	r, err := c.newRound(in)
+	r, err := c.newRound(in, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (r *round) fate(explanation *pb.PodExplanation) string {
 
 // ExplainNode says what [Cluster.Decide] would make of the node, and why.
 func (c *Cluster) ExplainNode(in Input, name string) (*pb.NodeExplanation, error) {
-	r, err := c.newRound(in)
+	r, err := c.newRound(in, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (c *Cluster) ExplainNode(in Input, name string) (*pb.NodeExplanation, error
 
 // ExplainGroup says what a new node of the group is taken to be like, and where each fact came from.
 func (c *Cluster) ExplainGroup(in Input, name string) (*pb.GroupExplanation, error) {
-	r, err := c.newRound(in)
+	r, err := c.newRound(in, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (c *Cluster) ExplainGroup(in Input, name string) (*pb.GroupExplanation, err
 
 // CompareGroups says whether two groups are similar enough to be balanced, and if not why.
 func (c *Cluster) CompareGroups(in Input, a, b string) (*pb.Similarity, error) {
-	r, err := c.newRound(in)
+	r, err := c.newRound(in, nil)
 	if err != nil {
 		return nil, err
 	}

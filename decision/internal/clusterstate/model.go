@@ -38,7 +38,7 @@ func (s *State) AsItStands() *fit.Sim {
 	sim := fit.New(s.Index, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
 	}, nil)
-	sim.Capacities = s.capacities
+	sim.Capacities, sim.Work = s.capacities, s.Work
 	return sim
 }
 
@@ -53,7 +53,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
 		state: s,
 	}
-	m.Capacities = s.capacities
+	m.Capacities, m.Work = s.capacities, s.Work
 	m.markPassing()
 	for _, node := range s.Nodes {
 		if node.State == Removing {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -30,6 +31,8 @@ type Input struct {
 	Live bool
 	// AgentLacks is what that agent cannot do.
 	AgentLacks []pb.Feature
+	// Work is the checkpoint of long loops. It may be nil.
+	Work *work.Meter
 }
 
 // AgentCan reports whether the agent has the feature.
@@ -74,6 +77,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s.addNodes()
 	s.recallClocks()
 	for _, g := range s.Groups {
+		s.Work.Spend(10 + len(g.Nodes))
 		if g.Unavailable == "" {
 			s.forgetOldBackoff(g)
 			grown := s.reconcileCall(g)
@@ -85,6 +89,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s.reconcileRemovals()
 	s.reconcileTaintChanges()
 	for _, node := range s.Nodes {
+		s.Work.Spend(10)
 		s.assess(node)
 	}
 	s.buildTemplates()

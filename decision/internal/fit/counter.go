@@ -78,6 +78,7 @@ func (s *Sim) scopeOf(key scopeKey) *scope {
 	if sc := s.scopes[key]; sc != nil {
 		return sc
 	}
+	s.Work.Spend(len(s.Nodes))
 	sc := &scope{scopeKey: key, sim: s, nodesIn: map[int32]int32{}}
 	for _, name := range strings.Fields(key.allKeys) {
 		sc.required = append(sc.required, s.topologyOf(name))
@@ -90,6 +91,7 @@ func (s *Sim) scopeOf(key scopeKey) *scope {
 }
 
 func (s *Sim) enrol(node *Node, sign int32) {
+	s.Work.Spend(1 + len(s.scopes))
 	for _, sc := range s.scopes {
 		sc.enrol(node, sign)
 	}
@@ -149,6 +151,7 @@ func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *c
 }
 
 func (s *Sim) count(c *counter, source *index.ReplicaGroup) {
+	s.Work.Spend(1 + len(source.Pods))
 	counted := s.rulesOf(source)
 	counted.countedBy = append(counted.countedBy, c)
 	for _, pod := range source.Pods {

@@ -49,6 +49,7 @@ func (f *Finder) Find(needs *Needs, from int) (*Node, int) {
 
 // search looks for a slot in [from, to) under the tree node that spans [low, high).
 func (f *Finder) search(needs *Needs, at, low, high, from, to int) int {
+	f.sim.Work.Spend(1)
 	if high <= from || low >= to || !f.vector(at).Holds(needs.Request) {
 		return -1
 	}

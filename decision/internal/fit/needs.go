@@ -87,6 +87,7 @@ func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
 	if c != nil {
 		return c
 	}
+	s.Work.Spend(5)
 	spec := s.specRules[source.Scheduling]
 	if spec == nil {
 		spec = &specRules{request: s.Vector(source.Scheduling.Spec.GetRequests()), constraints: source.Scheduling.Spec.GetConstraints()}
@@ -129,6 +130,7 @@ const (
 // Check returns the first rule that keeps the pod off the node, or Fits.
 func (s *Sim) Check(needs *Needs, node *Node) Rule {
 	s.Checks++
+	s.Work.Spend(1)
 	if !node.Free.Holds(needs.Request) || node.passing != nil && !s.FreeFor(needs, node).Holds(needs.Request) {
 		return Resources
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -23,6 +24,8 @@ type Sim struct {
 	Nodes []*Node
 	// Checks counts the fits tried, by which callers bound their searches.
 	Checks int
+	// Work is the checkpoint of long loops. It may be nil.
+	Work *work.Meter
 	// Waits reports whether a pod can wait for Leaving ones to go. It is asked only if there are any.
 	Waits func(*index.Pod) bool
 	// Capacities are the storage classes that have only so much room for new volumes.
@@ -199,6 +202,7 @@ func (s *Sim) move(needs *Needs, node *Node, sign int) {
 }
 
 func (s *Sim) shift(needs *Needs, node *Node, sign int) {
+	s.Work.Spend(1 + len(needs.replicas.countedBy))
 	s.occupy(needs, node, sign)
 	for _, c := range needs.replicas.countedBy {
 		c.add(node, int32(sign), needs.presence)

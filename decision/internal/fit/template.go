@@ -39,6 +39,7 @@ func (s *Sim) Template(name string, from *pb.NodeTemplate, daemons []*index.Pod)
 
 // Admits reports whether the template's labels and taints suit the pod, room and neighbours aside.
 func (s *Sim) Admits(needs *Needs, t *Template) bool {
+	s.Work.Spend(1)
 	return s.checkStanding(needs, &t.blank) == Fits
 }
 

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -153,17 +154,29 @@ func (ix *Index) Host(name string) *Host {
 }
 
 // Apply changes the cluster by the whole delta or, if the delta is malformed, not at all.
-func (ix *Index) Apply(delta *pb.Delta) error {
+func (ix *Index) Apply(delta *pb.Delta) error { return ix.ApplyMetered(delta, nil) }
+
+// ApplyMetered is Apply with checkpoints between objects, where the index is sound.
+func (ix *Index) ApplyMetered(delta *pb.Delta, meter *work.Meter) error {
 	if err := validate(delta); err != nil {
 		return err
 	}
 	for _, key := range delta.GetRemovals() {
+		meter.Spend(5)
 		ix.remove(key)
 	}
 	for _, node := range delta.GetNodes() {
+		meter.Spend(20)
 		ix.putNode(node)
 	}
-	ix.putPods(delta.GetPods())
+	batch := 1024
+	if meter == nil {
+		batch += len(delta.GetPods()) // All at once is a little faster.
+	}
+	for pods := range slices.Chunk(delta.GetPods(), batch) {
+		meter.Spend(10 * len(pods))
+		ix.putPods(pods)
+	}
 	for _, t := range ix.tables {
 		t.put(delta)
 	}

@@ -10,7 +10,7 @@ import (
 
 // packTogether solves for independent equivalence groups all at once.
 func (p *Packer) packTogether(options []*option, podGroups []*equivalenceGroup, quick bool) {
-	problem := binpack.Problem{Budget: p.Totals.Headroom()}
+	problem := binpack.Problem{Budget: p.Totals.Headroom(), Work: p.state.Work}
 	for _, o := range options {
 		problem.Bins = append(problem.Bins, binpack.Bin{Free: o.template.Free, Cost: o.Cost, Stock: max(o.Room()-o.bought, 0), Uses: o.share})
 	}

@@ -8,6 +8,8 @@ package binpack
 import (
 	"math"
 	"slices"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 )
 
 // Item is a number of equal things to pack.
@@ -41,6 +43,8 @@ type Problem struct {
 	Items  []Item
 	Bins   []Bin
 	Budget []int64
+	// Work is the checkpoint of long loops. It may be nil.
+	Work *work.Meter
 }
 
 const (

@@ -135,6 +135,7 @@ func (g *greedy) fill(b int, o *filling) {
 		}
 		pick, pickScore, kept := -1, 0.0, 0
 		g.work += len(g.candidates)
+		g.Work.Spend(1 + len(g.candidates)/4)
 	candidates:
 		for _, i := range g.candidates {
 			if g.taken[i] == g.left[i] {

@@ -67,6 +67,7 @@ func (p Problem) exact(counts map[int]int) ([]Load, float64) {
 	subsets := strides[len(items)]
 	cheapest, binOf, firstOf := make([]float64, subsets), make([]int, subsets), make([]int, subsets)
 	for subset := 1; subset < subsets; subset++ {
+		p.Work.Spend(10 + len(p.Bins)/4)
 		cheapest[subset], firstOf[subset] = math.Inf(1), subset
 		if binOf[subset] = p.cheapestBin(takesOf(subset)); binOf[subset] >= 0 {
 			cheapest[subset] = p.Bins[binOf[subset]].Cost
