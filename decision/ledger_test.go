@@ -169,3 +169,23 @@ func TestADrainForAReasonOfALaterReleaseIsNotCancelled(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatRegistersAsItsMachineIsDeletedIsNotLeftBehind(t *testing.T) {
+	w := newWorld(t)
+	g := w.group("a", 4, 1)
+	w.pod("busy", 4000, w.node(g))
+	w.pending("web", 1, 4000)
+	w.decide()
+	w.obey()
+	late := w.launch(g)
+	w.after(time.Second)
+	w.after(w.settings.MaxNodeProvisionTime)
+	w.wantCall("a", deleteCall)
+	node := w.register(g, late, w.now, func(node *pb.Node) { node.Ready = false })
+	w.obey()
+	w.after(time.Second)
+	w.after(3 * time.Minute)
+	if removals := w.ledger.GetRemovals(); len(removals) != 1 || removals[0].GetNode() != node.GetName() {
+		t.Fatalf("the removals are %v", removals)
+	}
+}

@@ -72,6 +72,25 @@ func (s *State) trackInstances(g *Group, grown *pb.Slots) {
 	slices.SortFunc(record.Arrivals, func(a, b *pb.Arrival) int { return cmp.Compare(a.GetInstance(), b.GetInstance()) })
 }
 
+// adoptLatecomers makes members of the nodes that registered while the call to delete their machines
+// was under way. No listing may ever show the two together, and the Node objects would be left for good.
+func (s *State) adoptLatecomers(g *Group) {
+	instances := g.record.GetCall().GetInstances()
+	if len(instances) == 0 {
+		return
+	}
+	for _, node := range s.Nodes {
+		id := node.Node.GetProviderId()
+		if id == "" || node.Group != nil || g.wasMember(node.ProviderIDHash) {
+			continue
+		}
+		if slices.ContainsFunc(instances, func(instance *pb.CallInstance) bool { return instance.GetProviderId() == id }) {
+			g.record.Members = append(g.record.Members, node.ProviderIDHash)
+			slices.Sort(g.record.Members)
+		}
+	}
+}
+
 // fillSlot turns a slot into an arrival: the oldest that has not failed, or else one that has, whose
 // time then starts again.
 func (s *State) fillSlot(g *Group) *pb.Arrival {

@@ -80,6 +80,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 		s.Work.Spend(10 + len(g.Nodes))
 		if g.Unavailable == "" {
 			s.forgetOldBackoff(g)
+			s.adoptLatecomers(g)
 			grown := s.reconcileCall(g)
 			s.trackInstances(g, grown)
 		}
