@@ -120,6 +120,7 @@ func (g *group) shrink(model *clusterstate.Model, nodes int) {
 		return
 	}
 	var left amounts
+	needed := false
 	for _, m := range g.members {
 		if m.standing == untainted && m.State == clusterstate.Ready {
 			left.add(g.allocatable(m))
@@ -129,15 +130,21 @@ func (g *group) shrink(model *clusterstate.Model, nodes int) {
 		if m.standing != untainted || m.State == clusterstate.Starting || model.Awaited[m.Rank] != nil || drainrules.OptOut(m.Node.Node) != "" {
 			continue
 		}
+		without := left
 		if m.State == clusterstate.Ready {
 			for i, amount := range g.allocatable(m) {
-				left[i] -= min(amount, left[i])
+				without[i] -= min(amount, without[i])
 			}
 		}
-		nodes--
-		if nodes < 0 || compare(g.whole, left, g.scaleUp) > 0 {
+		// Once a working node is needed so are the younger ones, but a dead one behind it is not.
+		if compare(g.whole, without, g.scaleUp) > 0 || needed && m.State == clusterstate.Ready {
+			needed = true
+			continue
+		}
+		if nodes == 0 {
 			return
 		}
+		left, nodes = without, nodes-1
 		g.set(m, tainted)
 	}
 }
