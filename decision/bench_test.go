@@ -64,6 +64,7 @@ func BenchmarkCold(b *testing.B) {
 					price += up.GetPricePerHour()
 				}
 				b.ReportMetric(price, "price/h")
+				b.ReportMetric(float64(len(plan.GetScaleDowns())), "removed")
 			})
 		}
 	}

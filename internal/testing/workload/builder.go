@@ -88,25 +88,65 @@ func (b *builder) zones() []group {
 	return b.groups
 }
 
+func (b *builder) node(name string, g group) *corev1.Node {
+	labels := map[string]string{keys.Hostname: name, keys.NodeGroup: g.Name}
+	maps.Copy(labels, g.Template.Labels)
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: labels, CreationTimestamp: metav1.NewTime(Born)},
+		Spec:       corev1.NodeSpec{ProviderID: "kwok://" + name},
+		Status: corev1.NodeStatus{
+			Capacity: g.Template.Allocatable, Allocatable: g.Template.Allocatable,
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(Born)}},
+		},
+	}
+	b.Objects = append(b.Objects, node)
+	return node
+}
+
+// nodes deals so many nodes out to the groups.
+func (b *builder) nodes(groups []group, count int) []*corev1.Node {
+	nodes := make([]*corev1.Node, count)
+	for n := range nodes {
+		nodes[n] = b.node(fmt.Sprintf("node-%d", n), groups[n%len(groups)])
+	}
+	return nodes
+}
+
+func (b *builder) podOn(node *corev1.Node, name, app string, each size) *corev1.Pod {
+	pod := b.pod(name, app, each)
+	pod.Spec.NodeName, pod.Status.Phase = node.Name, corev1.PodRunning
+	return pod
+}
+
 func (b *builder) running(groups []group, nodes, podsEach int, each size) {
 	const apps = 1000
 	for n := range nodes {
-		name, g := fmt.Sprintf("node-%d", n), groups[n%len(groups)]
-		labels := map[string]string{keys.Hostname: name, keys.NodeGroup: g.Name}
-		maps.Copy(labels, g.Template.Labels)
-		b.Objects = append(b.Objects, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: labels, CreationTimestamp: metav1.NewTime(Born)},
-			Spec:       corev1.NodeSpec{ProviderID: "kwok://" + name},
-			Status: corev1.NodeStatus{
-				Capacity: g.Template.Allocatable, Allocatable: g.Template.Allocatable,
-				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(Born)}},
-			},
-		})
+		node := b.node(fmt.Sprintf("node-%d", n), groups[n%len(groups)])
 		for p := range podsEach {
-			pod := b.pod(fmt.Sprintf("running-%d-%d", n, p), fmt.Sprintf("running-%d", b.random.IntN(apps)), each)
-			pod.Spec.NodeName, pod.Status.Phase = name, corev1.PodRunning
+			b.podOn(node, fmt.Sprintf("running-%d-%d", n, p), fmt.Sprintf("running-%d", b.random.IntN(apps)), each)
 		}
 	}
+}
+
+// removeAtOnce takes away the waits and the limits on removals.
+func (b *builder) removeAtOnce() {
+	b.Args = append(b.Args, "--scale-down-unneeded-time=0s", "--scale-down-delay-after-add=0s",
+		"--max-scale-down-parallelism=100000", "--max-drain-parallelism=100000")
+}
+
+func selecting(labels map[string]string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: labels}
+}
+
+// apartFrom keeps a pod off the hosts of those that the selector matches.
+func apartFrom(peers *metav1.LabelSelector) *corev1.Affinity {
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: peers, TopologyKey: keys.Hostname}},
+	}}
+}
+
+func spreadOver(topologyKey string, peers *metav1.LabelSelector) corev1.TopologySpreadConstraint {
+	return corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: topologyKey, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: peers}
 }
 
 // daemonSet has a pod on each node so far, tied to it by name as the controller ties them.

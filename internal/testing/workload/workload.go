@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -18,7 +17,7 @@ import (
 
 // Workload is a cluster with its node groups and the flags to decide it by.
 type Workload struct {
-	// Objects are *corev1.Node, *corev1.Pod and *appsv1.DaemonSet.
+	// Objects are pointers to Kubernetes' own types, such as *corev1.Pod.
 	Objects []runtime.Object
 	// Groups is a node-group file.
 	Groups []byte
@@ -27,6 +26,7 @@ type Workload struct {
 
 var generators = map[string]func(*builder){
 	"burst": burst, "constrained": constrained, "shrink": shrink, "steady": steady, "mixed": mixed, "gpu": gpu,
+	"namespaces": namespaces, "charts": charts, "catalogue": catalogue, "exhausted": exhausted, "daemonsets": daemonSets, "starved": starved,
 }
 
 // Names lists the workloads.
@@ -58,17 +58,13 @@ func constrained(b *builder) {
 	b.running(b.zones(), b.scaled(1000), 30, size{milli: 530, mib: 2000})
 	for n := range b.scaled(100) {
 		app := fmt.Sprintf("app-%d", n)
-		peers := &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
+		peers := selecting(map[string]string{"app": app})
 		b.pending(app, 30, size{milli: pick(b, 500, 1000, 2000), mib: pick(b, 1024, 2048, 4096)}, func(spec *corev1.PodSpec) {
 			switch n % 3 {
 			case 0:
-				spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-					RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: peers, TopologyKey: keys.Hostname}},
-				}}
+				spec.Affinity = apartFrom(peers)
 			case 1:
-				spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
-					{MaxSkew: 1, TopologyKey: keys.Zone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: peers},
-				}
+				spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{spreadOver(keys.Zone, peers)}
 			}
 		})
 	}
@@ -78,8 +74,7 @@ func constrained(b *builder) {
 // shrink is 2,000 nodes at 40%, of which 1,200 can go.
 func shrink(b *builder) {
 	b.running([]group{b.group("only", machine{cores: 10, gib: 10})}, b.scaled(2000), 40, size{milli: 100, mib: 100})
-	b.Args = append(b.Args, "--scale-down-unneeded-time=0s", "--scale-down-delay-after-add=0s",
-		"--max-scale-down-parallelism=100000", "--max-drain-parallelism=100000")
+	b.removeAtOnce()
 }
 
 // steady is 5,000 nodes and 150,000 pods with nothing to do. Four of the 30 on each node are DaemonSets'.
