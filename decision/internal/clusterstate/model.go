@@ -37,7 +37,7 @@ type Model struct {
 func (s *State) AsItStands() *fit.Sim {
 	sim := fit.New(s.Index, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
-	}, nil)
+	}, nil, nil)
 	sim.Capacities, sim.Work = s.capacities, s.Work
 	return sim
 }
@@ -46,8 +46,12 @@ func (s *State) AsItStands() *fit.Sim {
 // to be placed on it.
 func (s *State) Model(virtual ...*index.Pod) *Model {
 	daemons := s.daemons()
+	offered := make([]*pb.Resources, len(s.Groups))
+	for _, g := range s.Groups {
+		offered[g.ID] = g.Template.GetAllocatable()
+	}
 	m := &Model{
-		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual)),
+		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual), offered),
 		Templates: make([]*fit.Template, len(s.Groups)), Variants: make([][]Variant, len(s.Groups)),
 		Upcoming: make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},

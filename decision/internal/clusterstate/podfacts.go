@@ -22,12 +22,10 @@ func (m *Model) Deciding(pod *index.Pod, g *Group, rule fit.Rule) []Fact {
 		delete(facts, Fact{AllocatableFact, "pods"})
 		facts.addLabels(selectedLabels(pod), topologyLabels(pod), m.state.volumeLabels(pod))
 	case fit.Resources:
-		for d, amount := range m.Needs(pod).Request {
-			if amount > max(t.Free[d], 0) {
-				facts.add(Fact{AllocatableFact, m.Resources[d]})
-				if static := (Fact{StaticPodsFact, m.Resources[d]}); static.in(g.Template).set {
-					facts.add(static)
-				}
+		for name := range m.Lacking(m.Needs(pod), t.Free) {
+			facts.add(Fact{AllocatableFact, name})
+			if static := (Fact{StaticPodsFact, name}); static.in(g.Template).set {
+				facts.add(static)
 			}
 		}
 	case fit.Taint:

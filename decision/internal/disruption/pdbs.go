@@ -16,9 +16,11 @@ import (
 // pdbs foresees what the Eviction API would answer, with the disruptions shared by the round.
 type pdbs struct {
 	state       *clusterstate.State
-	byNamespace map[string]*selector.Set[*pb.Budget]
-	byReplicas  map[*index.ReplicaGroup][]*pb.Budget
-	spent       map[*pb.Budget]int32
+	byNamespace map[string][]*pb.Budget
+	// sets has the namespaces that have been asked about.
+	sets       map[string]*selector.Set[*pb.Budget]
+	byReplicas map[*index.ReplicaGroup][]*pb.Budget
+	spent      map[*pb.Budget]int32
 	// stalls are by the PDB's name.
 	stalls map[string]*pb.Stall
 	// These two are filled only once a drain needs pacing.
@@ -30,15 +32,13 @@ func nameOf(pdb *pb.Budget) string { return pdb.GetNamespace() + "/" + pdb.GetNa
 
 func newPDBs(s *clusterstate.State) *pdbs {
 	b := &pdbs{
-		state: s, byNamespace: map[string]*selector.Set[*pb.Budget]{}, byReplicas: map[*index.ReplicaGroup][]*pb.Budget{},
-		spent: map[*pb.Budget]int32{}, stalls: map[string]*pb.Stall{},
+		state: s, byNamespace: map[string][]*pb.Budget{}, sets: map[string]*selector.Set[*pb.Budget]{},
+		byReplicas: map[*index.ReplicaGroup][]*pb.Budget{},
+		spent:      map[*pb.Budget]int32{}, stalls: map[string]*pb.Stall{},
 		replicaGroups: map[controller][]*index.ReplicaGroup{}, workloads: map[controller]*workload{},
 	}
 	for key, pdb := range s.Index.PDBs {
-		if b.byNamespace[key.Namespace] == nil {
-			b.byNamespace[key.Namespace] = new(selector.Set[*pb.Budget])
-		}
-		b.byNamespace[key.Namespace].Add(pdb.GetSelector(), pdb)
+		b.byNamespace[key.Namespace] = append(b.byNamespace[key.Namespace], pdb)
 	}
 	for _, node := range s.Nodes {
 		drainedByOthers := node.State == clusterstate.Removing && node.RemovalReason() == ""
@@ -54,18 +54,30 @@ func displaced(node *clusterstate.Node) []*index.Pod {
 	return slices.DeleteFunc(slices.Clone(node.Pods), func(pod *index.Pod) bool { return pod.Replicas.ComesWithNode() })
 }
 
+// covering returns the first two of the pod's PDBs by name. With two it cannot be evicted, however many follow.
 func (b *pdbs) covering(pod *index.Pod) []*pb.Budget {
-	set := b.byNamespace[pod.Replicas.Namespace]
-	if set == nil {
+	if b.byNamespace[pod.Replicas.Namespace] == nil {
 		return nil
 	}
 	found, known := b.byReplicas[pod.Replicas]
 	if !known {
-		found = set.Matching(pod.Replicas.Labels)
-		slices.SortFunc(found, func(x, y *pb.Budget) int { return cmp.Compare(x.GetName(), y.GetName()) })
+		var tried int
+		found, tried = b.setOf(pod.Replicas.Namespace).First(2, pod.Replicas.Labels)
+		b.state.Work.Spend(tried)
 		b.byReplicas[pod.Replicas] = found
 	}
 	return found
+}
+
+func (b *pdbs) setOf(namespace string) *selector.Set[*pb.Budget] {
+	if b.sets[namespace] == nil {
+		b.sets[namespace] = new(selector.Set[*pb.Budget])
+		slices.SortFunc(b.byNamespace[namespace], func(x, y *pb.Budget) int { return cmp.Compare(x.GetName(), y.GetName()) })
+		for _, pdb := range b.byNamespace[namespace] {
+			b.sets[namespace].Add(pdb.GetSelector(), pdb)
+		}
+	}
+	return b.sets[namespace]
 }
 
 // charged returns the PDBs that the pod's eviction is checked against.

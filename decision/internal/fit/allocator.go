@@ -16,6 +16,11 @@ type claim interface {
 	// checkReach tries the rules that do not depend on the node's pods, and check the others.
 	checkReach(node *Node) Rule
 	check(node *Node) Rule
+	// narrow may say which nodes are worth a check.
+	narrow() narrowing
+	// likeness returns a comparable value, or nil. A node that has refused the claim refuses all that
+	// have the same value, until it loses a pod.
+	likeness() any
 	// bind makes the choices that outlast the pod's stay on the node. It registers their undoing
 	// with Sim.onUndo.
 	bind(node *Node)

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
@@ -17,7 +18,9 @@ const eachNode = ""
 type topology struct {
 	key     string
 	domains map[string]int32
-	ofNode  []int32 // by node ID: the domain plus 2, or zero until asked for
+	ofNode  []int32  // by node ID: the domain plus 2, or zero until asked for
+	values  []string // by domain
+	samples []*Node  // nil until asked for
 }
 
 func (s *Sim) topologyOf(key string) *topology {
@@ -42,7 +45,7 @@ func (t *topology) domain(node *Node) int32 {
 			var known bool
 			if domain, known = t.domains[value]; !known {
 				domain = int32(len(t.domains))
-				t.domains[value] = domain
+				t.domains[value], t.values = domain, append(t.values, value)
 			}
 		}
 		t.ofNode[node.ID] = domain + 2
@@ -78,21 +81,45 @@ func (s *Sim) scopeOf(key scopeKey) *scope {
 	if sc := s.scopes[key]; sc != nil {
 		return sc
 	}
-	s.Work.Spend(len(s.Nodes))
 	sc := &scope{scopeKey: key, sim: s, nodesIn: map[int32]int32{}}
 	for _, name := range strings.Fields(key.allKeys) {
 		sc.required = append(sc.required, s.topologyOf(name))
 	}
-	for _, node := range s.Nodes {
+	var within narrowing
+	if slices.Contains(sc.required, key.topology) {
+		within = s.anyOf(trait{what: withLabelKey, key: key.topology.key})
+	}
+	if key.honorAffinity {
+		within = within.and(s.selectedBy(key.rule))
+	}
+	nodes := s.among(within)
+	s.spend(len(nodes))
+	for _, node := range nodes {
 		sc.enrol(node, 1)
 	}
-	s.scopes[key] = sc
+	s.scopes[key], s.allScopes = sc, append(s.allScopes, sc)
+	if key.honorTaints {
+		s.taintScopes = append(s.taintScopes, sc)
+	}
 	return sc
 }
 
-func (s *Sim) enrol(node *Node, sign int32) {
-	s.Work.Spend(1 + len(s.scopes))
-	for _, sc := range s.scopes {
+// among returns, once each, the nodes that the narrowing leaves and those that have not registered.
+func (s *Sim) among(n narrowing) []*Node {
+	if !n.known || n.nodes >= len(s.registered()) {
+		return s.Nodes
+	}
+	nodes := slices.Clone(s.Nodes[len(s.registered()):])
+	for _, t := range n.traits {
+		nodes = append(nodes, s.nodesWith(t)...)
+	}
+	slices.SortFunc(nodes, func(a, b *Node) int { return a.ID - b.ID })
+	return slices.Compact(nodes)
+}
+
+func (s *Sim) enrol(scopes []*scope, node *Node, sign int32) {
+	s.spend(1 + len(scopes))
+	for _, sc := range scopes {
 		sc.enrol(node, sign)
 	}
 }
@@ -131,7 +158,9 @@ type counter struct {
 }
 
 type counterKey struct {
-	pods      string
+	pods string
+	// of is set for a count of those that have a term.
+	of        *heldTerm
 	topology  *topology
 	scope     *scope
 	overlooks Passing
@@ -139,6 +168,7 @@ type counterKey struct {
 
 // counterOf returns the counter for the key, counting the given replica groups if it is new.
 func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *counter {
+	s.spend(stepsForKey)
 	c := s.counters[key]
 	if c == nil {
 		c = &counter{topology: key.topology, scope: key.scope, overlooks: key.overlooks, counts: map[int32]int32{}}
@@ -151,8 +181,8 @@ func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *c
 }
 
 func (s *Sim) count(c *counter, source *index.ReplicaGroup) {
-	s.Work.Spend(1 + len(source.Pods))
 	counted := s.rulesOf(source)
+	s.spend(stepsToCount * (1 + len(source.Pods) + len(counted.moves)))
 	counted.countedBy = append(counted.countedBy, c)
 	for _, pod := range source.Pods {
 		if pod.Host.Node != nil {
@@ -193,6 +223,7 @@ func (c *counter) emptiest(minDomains int) int32 {
 		return 0
 	}
 	if c.atLeast == 0 {
+		c.scope.sim.spend(len(c.counts) / 2)
 		c.least = math.MaxInt32
 		for _, count := range c.counts {
 			if count < c.least {

@@ -34,9 +34,9 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	case Fits:
 	case Resources:
 		free := s.FreeFor(needs, node)
-		d := free.lacks(needs.Request)
-		return fmt.Sprintf("needs %s, %s free",
-			Amount(s.Resources[d], needs.Request[d]), Amount(s.Resources[d], max(free[d], 0)))
+		for name, amount := range s.Lacking(needs, free) {
+			return fmt.Sprintf("needs %s, %s free", Amount(name, amount), Amount(name, max(free[free.lacks(needs.Request)], 0)))
+		}
 	case Draining:
 		return "the node is being drained"
 	case NotModelled:

@@ -1,117 +1,138 @@
 package fit
 
-// Finder finds the first node of a list that a pod fits. It keeps the most free of each resource
-// over ranges of the list, so that it passes over full nodes without looking at them.
+import "slices"
+
+// patience is how many nodes with room may refuse a pod before the Finder works out where it is worth looking.
+const patience = 8
+
+// Finder finds the first node of a list that a pod fits. It passes over full nodes and, for a pod that
+// is hard to place, over those that lack a trait which the pod needs or where it would meet an
+// [obstacle] that is known.
 // A node is in one Finder at a time: the one that took it last.
 type Finder struct {
-	sim    *Sim
-	nodes  []*Node
-	leaves int
-	most   []int64 // a binary tree of vectors, with the root at 1
+	sim *Sim
+	all lane
+	// registered is how many nodes at the start of the list are. Only those are in the lanes by trait.
+	registered int
+	byTrait    map[trait]*lane
+	// seats are, by slot, a node's places in those lanes.
+	seats [][]seat
+}
+
+type seat struct {
+	lane  *lane
+	place int
 }
 
 // Finder returns a Finder that tries the nodes in the order given.
 func (s *Sim) Finder(nodes []*Node) *Finder {
-	f := &Finder{sim: s, nodes: nodes}
-	f.rebuild()
+	f := &Finder{sim: s, all: lane{sim: s, nodes: nodes}}
+	for slot, node := range nodes {
+		node.finder, node.slot = f, slot
+		if node.Host != nil && f.registered == slot {
+			f.registered++
+		}
+	}
+	f.all.rebuild()
 	return f
 }
 
 // Nodes returns its list.
-func (f *Finder) Nodes() []*Node { return f.nodes }
+func (f *Finder) Nodes() []*Node { return f.all.nodes }
 
 // Add puts the node that was opened last at the end of the list. Undoing its opening removes it.
 func (f *Finder) Add(node *Node) {
-	f.nodes = append(f.nodes, node)
-	if len(f.nodes) > f.leaves {
-		f.rebuild()
-		return
+	node.finder, node.slot = f, len(f.all.nodes)
+	f.all.nodes = append(f.all.nodes, node)
+	if len(f.all.nodes) > f.all.leaves {
+		f.all.rebuild()
 	}
-	node.finder, node.slot = f, len(f.nodes)-1
-	f.refresh(node.slot)
+	f.refresh(node.slot, true)
 }
 
 // Find returns the first node that fits, starting at a place in the list and wrapping round, and
 // the place to start from for the next such pod.
 func (f *Finder) Find(needs *Needs, from int) (*Node, int) {
-	if from < len(f.nodes) && f.sim.Check(needs, f.nodes[from]) == Fits {
-		return f.nodes[from], from
+	nodes := f.all.nodes
+	if from < len(nodes) && f.sim.Check(needs, nodes[from]) == Fits {
+		return nodes[from], from
 	}
-	slot := f.search(needs, 1, 0, f.leaves, from+1, len(f.nodes))
+	slot := f.search(needs, from+1, len(nodes))
 	if slot < 0 {
-		slot = f.search(needs, 1, 0, f.leaves, 0, min(from, len(f.nodes)))
+		slot = f.search(needs, 0, min(from, len(nodes)))
 	}
 	if slot < 0 {
 		return nil, from
 	}
-	return f.nodes[slot], slot
+	return nodes[slot], slot
 }
 
-// search looks for a slot in [from, to) under the tree node that spans [low, high).
-func (f *Finder) search(needs *Needs, at, low, high, from, to int) int {
-	f.sim.Work.Spend(1)
-	if high <= from || low >= to || !f.vector(at).Holds(needs.Request) {
-		return -1
-	}
-	if high-low == 1 {
-		if f.sim.Check(needs, f.nodes[low]) == Fits {
-			return low
+// search returns the first slot in [from, to) that the pod fits, or -1.
+func (f *Finder) search(needs *Needs, from, to int) int {
+	slot := from - 1
+	for range patience {
+		if slot = f.all.withRoom(needs, slot+1, to); slot < 0 || f.sim.Check(needs, f.all.nodes[slot]) == Fits {
+			return slot
 		}
-		return -1
 	}
-	middle := (low + high) / 2
-	if slot := f.search(needs, 2*at, low, middle, from, to); slot >= 0 {
-		return slot
+	from, obstacles := slot+1, f.sim.obstaclesOf(needs)
+	if from < f.registered {
+		if n := f.sim.narrowest(needs); n.known && n.nodes < len(f.sim.ix.Hosts()) {
+			if slot := f.searchAmong(n.traits, needs, obstacles, from, min(to, f.registered)); slot >= 0 {
+				return slot
+			}
+			from = f.registered
+		}
 	}
-	return f.search(needs, 2*at+1, middle, high, from, to)
+	return f.all.first(needs, obstacles, from, to)
 }
 
-func (f *Finder) vector(at int) Vector {
-	width := len(f.sim.Resources)
-	return f.most[at*width : (at+1)*width]
+func (f *Finder) searchAmong(traits []trait, needs *Needs, obstacles []obstacle, from, to int) int {
+	found := -1
+	for _, t := range traits {
+		l := f.laneOf(t)
+		start, _ := slices.BinarySearch(l.slots, from)
+		end, _ := slices.BinarySearch(l.slots, to)
+		if place := l.first(needs, obstacles, start, end); place >= 0 {
+			found, to = l.slots[place], l.slots[place]
+		}
+	}
+	f.sim.spend(6 * len(traits))
+	return found
 }
 
-func (f *Finder) rebuild() {
-	for f.leaves = 1; f.leaves < len(f.nodes); {
-		f.leaves *= 2
+func (f *Finder) laneOf(t trait) *lane {
+	if l := f.byTrait[t]; l != nil {
+		return l
 	}
-	f.most = make([]int64, 2*f.leaves*len(f.sim.Resources))
-	for slot, node := range f.nodes {
-		node.finder, node.slot = f, slot
-		f.setLeaf(slot)
+	if f.byTrait == nil {
+		f.byTrait, f.seats = map[trait]*lane{}, make([][]seat, f.registered)
 	}
-	for at := f.leaves - 1; at >= 1; at-- {
-		f.merge(at)
+	l := &lane{sim: f.sim}
+	for _, node := range f.sim.nodesWith(t) {
+		if node.finder == f && node.slot < f.registered {
+			l.slots = append(l.slots, node.slot)
+		}
 	}
+	slices.Sort(l.slots)
+	for place, slot := range l.slots {
+		l.nodes, f.seats[slot] = append(l.nodes, f.all.nodes[slot]), append(f.seats[slot], seat{l, place})
+	}
+	l.rebuild()
+	f.byTrait[t] = l
+	return l
 }
 
 func (f *Finder) dropLast() {
-	f.nodes = f.nodes[:len(f.nodes)-1]
-	f.refresh(len(f.nodes))
+	f.all.nodes = f.all.nodes[:len(f.all.nodes)-1]
+	f.refresh(len(f.all.nodes), false)
 }
 
-func (f *Finder) refresh(slot int) {
-	f.setLeaf(slot)
-	for at := (f.leaves + slot) / 2; at >= 1 && f.merge(at); {
-		at /= 2
-	}
-}
-
-func (f *Finder) setLeaf(slot int) {
-	leaf := f.vector(f.leaves + slot)
-	if slot < len(f.nodes) && !f.nodes[slot].vacated && f.nodes[slot].Free[Pods] > 0 {
-		copy(leaf, f.nodes[slot].Free)
-	} else {
-		clear(leaf)
-	}
-}
-
-func (f *Finder) merge(at int) (changed bool) {
-	parent, left, right := f.vector(at), f.vector(2*at), f.vector(2*at+1)
-	for d := range parent {
-		if most := max(left[d], right[d]); most != parent[d] {
-			parent[d], changed = most, true
+func (f *Finder) refresh(slot int, eased bool) {
+	f.all.refresh(slot, eased)
+	if slot < len(f.seats) {
+		for _, seat := range f.seats[slot] {
+			seat.lane.refresh(seat.place, eased)
 		}
 	}
-	return changed
 }

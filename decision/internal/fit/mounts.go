@@ -3,7 +3,9 @@ package fit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -46,13 +48,71 @@ func (m *mounts) check(node *Node) Rule {
 	return Fits
 }
 
+func (m *mounts) narrow() (n narrowing) {
+	s := m.storage
+	for _, c := range m.elsewhere {
+		switch {
+		case c.problem != "":
+			n = s.anyOf()
+		case c.onlyOn != "":
+			n = n.and(s.anyOf(trait{what: named, value: c.onlyOn}))
+		case c.candidates != nil:
+		case c.reach == nil:
+			n = s.anyOf()
+		default:
+			n = n.and(s.selectedBy(c.reach))
+		}
+	}
+	if m.home != nil && !slices.Equal(m.pvcs, m.elsewhere) {
+		return n.or(s.anyOf(trait{what: named, value: m.home.Name}))
+	}
+	return n
+}
+
+// ask is all that a node goes by for a PVC that no pod uses, with the same for the pod's earlier PVCs.
+type ask struct {
+	earlier    any
+	reach      *nodeRule
+	candidates *offer
+	capacity   *capacity.Class
+	request    int64
+	driver     string
+	// freed is [storage.freed], since what one node gives back may serve another.
+	freed int
+}
+
+func (m *mounts) likeness() (like any) {
+	s := m.storage
+	// Its own node may take it by other PVCs, and several volumes may fit fuller pools by falling otherwise.
+	if m.home != nil && !slices.Equal(m.pvcs, m.elsewhere) && m.home.Node != nil && !s.Nodes[m.home.Rank].vacated ||
+		m.drawsStorage && len(m.elsewhere) > 1 {
+		return nil
+	}
+	for _, c := range m.elsewhere {
+		if c.users != (census{}) || c.holds > 0 || c.problem != "" || c.onlyOn != "" || len(c.zones) > 0 {
+			return nil
+		}
+		next := ask{earlier: like, reach: c.reach, candidates: c.candidates, capacity: c.capacity, driver: c.driver}
+		if c.candidates != nil || c.capacity != nil {
+			next.request, next.freed = c.request, s.freed
+		}
+		like = next
+	}
+	return like
+}
+
 func (m *mounts) bind(node *Node) {
 	s := m.storage
 	m.choosePools(node)
 	for _, c := range m.pvcsOn(node) {
 		if volume := s.freeCandidate(c, node, nil); volume != nil && s.taken[volume] == nil {
 			s.taken[volume] = c
-			s.onUndo(func() { delete(s.taken, volume) })
+			c.holds++
+			s.onUndo(func() {
+				delete(s.taken, volume)
+				c.holds--
+				s.freed++
+			})
 		}
 	}
 }
@@ -92,6 +152,7 @@ func (m *mounts) explain(rule Rule, node *Node) string {
 // unreachable returns the first PVC that the node cannot have.
 func (m *mounts) unreachable(node *Node) *pvc {
 	var chosen []*pb.Volume
+	m.storage.spend(2 * len(m.pvcs))
 	for _, c := range m.pvcsOn(node) {
 		if c.problem != "" || c.onlyOn != "" && c.onlyOn != node.Name {
 			return c

@@ -16,9 +16,12 @@ type Needs struct {
 
 // specRules is the part of a pod's needs that its labels and namespace do not touch.
 type specRules struct {
-	request     Vector
+	request Vector
+	// asked are the dimensions in which the request is not zero.
+	asked       []int
 	constraints *pb.Constraints
-	nodeRule    *nodeRule // nil until asked for
+	// selection is nodeRule without the tolerations. Both are nil until asked for.
+	nodeRule, selection *nodeRule
 }
 
 // replicaRules are the needs of those pods of a replica group that overlook the same passing pods.
@@ -91,7 +94,12 @@ func (s *Sim) rulesOf(source *index.ReplicaGroup) *replicaRules {
 	spec := s.specRules[source.Scheduling]
 	if spec == nil {
 		spec = &specRules{request: s.Vector(source.Scheduling.Spec.GetRequests()), constraints: source.Scheduling.Spec.GetConstraints()}
-		spec.request[Pods] = 1
+		spec.request[Pods], spec.asked = 1, make([]int, 0, fixedDimensions)
+		for d, amount := range spec.request {
+			if amount > 0 {
+				spec.asked = append(spec.asked, d)
+			}
+		}
 		s.specRules[source.Scheduling] = spec
 	}
 	c = newReplicaRules(source, spec, 0, new(whereabouts))
@@ -130,8 +138,8 @@ const (
 // Check returns the first rule that keeps the pod off the node, or Fits.
 func (s *Sim) Check(needs *Needs, node *Node) Rule {
 	s.Checks++
-	s.Work.Spend(1)
-	if !node.Free.Holds(needs.Request) || node.passing != nil && !s.FreeFor(needs, node).Holds(needs.Request) {
+	s.spend(1)
+	if !needs.within(node.Free) || node.passing != nil && !needs.within(s.FreeFor(needs, node)) {
 		return Resources
 	}
 	if node.vacated {
@@ -143,7 +151,19 @@ func (s *Sim) Check(needs *Needs, node *Node) Rule {
 	if rule := needs.firstBroken(claim.check, node); rule != Fits {
 		return rule
 	}
-	return s.neighboursOf(needs.replicas).check(node)
+	r := s.neighboursOf(needs.replicas)
+	s.Steps += len(r.ports) + 2*len(r.spreads) + len(r.affinity) + len(r.antiAffinity)
+	return r.check(node)
+}
+
+// within is [Vector.Holds], at a cost that does not grow with what other pods ask for.
+func (needs *Needs) within(free Vector) bool {
+	for _, d := range needs.replicas.spec.asked {
+		if needs.Request[d] > free[d] {
+			return false
+		}
+	}
+	return true
 }
 
 // checkStanding tries the rules that no placement changes.

@@ -2,7 +2,7 @@ package fit
 
 import (
 	"cmp"
-	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -21,7 +21,7 @@ type neighbourRules struct {
 	// selfAffinity lets the first of a set of pods that want each other go anywhere.
 	selfAffinity bool
 	// antiAffinity holds the replica group's own anti-affinity, and that of other pods against it.
-	antiAffinity []*counter
+	antiAffinity []repellers
 }
 
 type portRule struct {
@@ -35,13 +35,8 @@ type spreadRule struct {
 	self int32
 }
 
-// existingAntiAffinity is an anti-affinity term with the replica groups that have it.
-type existingAntiAffinity struct {
-	key       string
-	term      *pb.AffinityTerm
-	namespace string
-	holders   []*index.ReplicaGroup
-}
+// noNeighbours is shared by all the replica groups that have no such rules.
+var noNeighbours neighbourRules
 
 func (r *neighbourRules) none() bool {
 	return len(r.ports)+len(r.spreads)+len(r.affinity)+len(r.antiAffinity) == 0
@@ -74,12 +69,15 @@ func (r *neighbourRules) takenPort(node *Node) *pb.HostPort {
 
 func (r *neighbourRules) brokenSpread(node *Node) *spreadRule {
 	for i := range r.spreads {
-		rule := &r.spreads[i]
-		if rule.pods.topology.domain(node) == noDomain || rule.skew(node)+rule.self > rule.GetMaxSkew() {
+		if rule := &r.spreads[i]; rule.broken(node) {
 			return rule
 		}
 	}
 	return nil
+}
+
+func (r *spreadRule) broken(node *Node) bool {
+	return r.pods.topology.domain(node) == noDomain || r.skew(node)+r.self > r.GetMaxSkew()
 }
 
 func (r *spreadRule) skew(node *Node) int32 {
@@ -88,7 +86,6 @@ func (r *spreadRule) skew(node *Node) int32 {
 
 func (r *neighbourRules) unmetAffinity(node *Node) *counter {
 	var unmet *counter
-	first := r.selfAffinity
 	for _, c := range r.affinity {
 		if c.topology.domain(node) == noDomain {
 			return c
@@ -96,21 +93,47 @@ func (r *neighbourRules) unmetAffinity(node *Node) *counter {
 		if c.at(node) == 0 {
 			unmet = c
 		}
-		first = first && len(c.counts) == 0
 	}
-	if first {
+	if unmet == nil || r.mayLead() {
 		return nil
 	}
 	return unmet
 }
 
+// mayLead reports whether the pod is the first of a set that want each other.
+func (r *neighbourRules) mayLead() bool {
+	return r.selfAffinity && !slices.ContainsFunc(r.affinity, func(c *counter) bool { return len(c.counts) > 0 })
+}
+
 func (r *neighbourRules) brokenAntiAffinity(node *Node) *counter {
-	for _, c := range r.antiAffinity {
-		if c.at(node) > 0 {
-			return c
+	for _, rule := range r.antiAffinity {
+		if rule.count(node) > 0 {
+			return rule.counter
 		}
 	}
 	return nil
+}
+
+// wideTopologies returns those of the spreads and the anti-affinity whose domains are more than a host.
+func (r *neighbourRules) wideTopologies() (wide []*topology) {
+	note := func(t *topology) {
+		if t.key != eachNode && t.key != keys.Hostname && !slices.Contains(wide, t) {
+			wide = append(wide, t)
+		}
+	}
+	for _, rule := range r.spreads {
+		note(rule.pods.topology)
+	}
+	for _, rule := range r.antiAffinity {
+		note(rule.topology)
+	}
+	return wide
+}
+
+// closesDomain reports whether a spread or an anti-affinity keeps the pod out of the node's whole domain.
+func (r *neighbourRules) closesDomain(t *topology, node *Node) bool {
+	return slices.ContainsFunc(r.spreads, func(rule spreadRule) bool { return rule.pods.topology == t && rule.broken(node) }) ||
+		slices.ContainsFunc(r.antiAffinity, func(rule repellers) bool { return rule.topology == t && rule.count(node) > 0 })
 }
 
 // Skewed reports whether a pod that is on the node breaks a spread constraint as things now stand.
@@ -140,12 +163,25 @@ func (s *Sim) Supports(needs *Needs, node *Node) []Support {
 	return supports
 }
 
+// SupportsOn returns what the pods that a registered node came with may be part of, in no set order.
+func (s *Sim) SupportsOn(node *Node) iter.Seq[Support] {
+	return func(yield func(Support) bool) {
+		for _, pod := range node.Host.Pods {
+			for _, c := range s.rulesOf(pod.Replicas).countedBy {
+				if !yield(Support{c, c.topology.domain(node)}) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (s *Sim) neighboursOf(c *replicaRules) *neighbourRules {
 	if c.neighbours != nil {
 		return c.neighbours
 	}
 	constraints, own := c.spec.constraints, c.source
-	r := &neighbourRules{spreads: s.spreadRules(c)}
+	r := neighbourRules{spreads: s.spreadRules(c), antiAffinity: s.antiAffinityOf(c)}
 	for _, port := range constraints.GetHostPorts() {
 		r.ports = append(r.ports, portRule{port, s.portUsers(c, port)})
 	}
@@ -154,20 +190,11 @@ func (s *Sim) neighboursOf(c *replicaRules) *neighbourRules {
 		r.affinity = append(r.affinity, s.termCounter(c, terms, term.GetTopologyKey()))
 	}
 	r.selfAffinity = s.matchesAll(own.Namespace, terms, own)
-	for _, term := range constraints.GetAntiAffinity() {
-		r.antiAffinity = append(r.antiAffinity, s.termCounter(c, []*pb.AffinityTerm{term}, term.GetTopologyKey()))
+	c.neighbours = &noNeighbours
+	if !r.none() {
+		c.neighbours = new(r)
 	}
-	against := s.existingAntiAffinities().Matching(own.Labels)
-	slices.SortFunc(against, func(a, b *existingAntiAffinity) int { return cmp.Compare(a.key, b.key) })
-	for _, rep := range against {
-		if s.inNamespaces(rep.namespace, rep.term, own.Namespace) {
-			over := s.topologyOf(rep.term.GetTopologyKey())
-			key := counterKey{pods: "holders " + rep.key, topology: over, overlooks: c.overlooks}
-			r.antiAffinity = append(r.antiAffinity, s.counterOf(key, func() []*index.ReplicaGroup { return rep.holders }))
-		}
-	}
-	c.neighbours = r
-	return r
+	return c.neighbours
 }
 
 func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
@@ -181,8 +208,10 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 			topology: s.topologyOf(spread.GetTopologyKey()), allKeys: strings.Join(allKeys, " "),
 			honorAffinity: !spread.GetIgnoreNodeAffinity(), honorTaints: spread.GetHonorTaints(),
 		}
-		if within.honorAffinity || within.honorTaints {
+		if within.honorTaints {
 			within.rule = s.nodeRuleOf(c.spec)
+		} else if within.honorAffinity {
+			within.rule = s.selectionOf(c.spec)
 		}
 		namespace, pods := c.source.Namespace, spread.GetSelector()
 		key := counterKey{
@@ -193,9 +222,7 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 			if len(pods.GetRequirements()) == 0 {
 				return nil // the scheduler counts no pod for an empty selector
 			}
-			return s.replicaGroupsWhere(pods, func(other *index.ReplicaGroup) bool {
-				return other.Namespace == namespace && selector.Matches(pods, other.Labels)
-			})
+			return s.matching(namespace, &pb.AffinityTerm{Selector: pods})
 		})}
 		if selector.Matches(pods, c.source.Labels) {
 			rule.self = 1
@@ -214,8 +241,10 @@ func (s *Sim) portUsers(c *replicaRules, port *pb.HostPort) *counter {
 	}
 	key := counterKey{pods: "port " + index.MessageKey(port), topology: s.topologyOf(eachNode), overlooks: c.overlooks}
 	return s.counterOf(key, func() []*index.ReplicaGroup {
-		return s.replicaGroupsWhere(nil, func(other *index.ReplicaGroup) bool {
-			return slices.ContainsFunc(other.Scheduling.Spec.GetConstraints().GetHostPorts(), clashes)
+		users := s.allPeers().byPort[port.GetPort()]
+		s.spend(len(users))
+		return slices.DeleteFunc(slices.Clone(users), func(other *index.ReplicaGroup) bool {
+			return !slices.ContainsFunc(other.Scheduling.Spec.GetConstraints().GetHostPorts(), clashes)
 		})
 	})
 }
@@ -224,89 +253,5 @@ func (s *Sim) portUsers(c *replicaRules, port *pb.HostPort) *counter {
 func (s *Sim) termCounter(c *replicaRules, terms []*pb.AffinityTerm, topologyKey string) *counter {
 	namespace := c.source.Namespace
 	key := counterKey{pods: termsKey(namespace, terms...), topology: s.topologyOf(topologyKey), overlooks: c.overlooks}
-	return s.counterOf(key, func() []*index.ReplicaGroup {
-		return s.replicaGroupsWhere(terms[0].GetSelector(), func(other *index.ReplicaGroup) bool { return s.matchesAll(namespace, terms, other) })
-	})
-}
-
-func termsKey(namespace string, terms ...*pb.AffinityTerm) string {
-	return fmt.Sprintf("terms %s %s", namespace, index.MessageKey(&pb.Constraints{Affinity: terms}))
-}
-
-func (s *Sim) matchesAll(namespace string, terms []*pb.AffinityTerm, other *index.ReplicaGroup) bool {
-	for _, term := range terms {
-		if !s.inNamespaces(namespace, term, other.Namespace) || !selector.Matches(term.GetSelector(), other.Labels) {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *Sim) inNamespaces(own string, term *pb.AffinityTerm, namespace string) bool {
-	if len(term.GetNamespaces()) == 0 && term.GetNamespaceSelector() == nil {
-		return namespace == own
-	}
-	labels := s.ix.Namespaces[namespace].GetLabels()
-	if labels == nil {
-		// The API server gives every namespace this label; a dump may leave the namespaces out.
-		labels = map[string]string{"kubernetes.io/metadata.name": namespace}
-	}
-	return slices.Contains(term.GetNamespaces(), namespace) || selector.Matches(term.GetNamespaceSelector(), labels)
-}
-
-func (s *Sim) existingAntiAffinities() *selector.Set[*existingAntiAffinity] {
-	if s.antiAffinities != nil {
-		return s.antiAffinities
-	}
-	s.antiAffinities = new(selector.Set[*existingAntiAffinity])
-	known := map[string]*existingAntiAffinity{}
-	for holder := range s.allReplicaGroups {
-		for _, term := range holder.Scheduling.Spec.GetConstraints().GetAntiAffinity() {
-			key := termsKey(holder.Namespace, term)
-			if known[key] == nil {
-				known[key] = &existingAntiAffinity{key: key, term: term, namespace: holder.Namespace}
-				s.antiAffinities.Add(term.GetSelector(), known[key])
-			}
-			known[key].holders = append(known[key].holders, holder)
-		}
-	}
-	return s.antiAffinities
-}
-
-func (s *Sim) allReplicaGroups(yield func(*index.ReplicaGroup) bool) {
-	for _, c := range s.ix.ReplicaGroups {
-		if !yield(c) {
-			return
-		}
-	}
-	slices.Values(s.detached)(yield)
-}
-
-// replicaGroupsWhere returns the replica groups that pass the test, trying only those that could match hint.
-func (s *Sim) replicaGroupsWhere(hint *pb.LabelSelector, test func(*index.ReplicaGroup) bool) []*index.ReplicaGroup {
-	key, values, anchored := selector.Anchor(hint)
-	var found []*index.ReplicaGroup
-	try := func(c *index.ReplicaGroup) bool {
-		if test(c) {
-			found = append(found, c)
-		}
-		return true
-	}
-	if !anchored {
-		s.allReplicaGroups(try)
-		return found
-	}
-	if s.byLabel[key] == nil {
-		byValue := map[string][]*index.ReplicaGroup{}
-		for c := range s.allReplicaGroups {
-			if value, present := c.Labels[key]; present {
-				byValue[value] = append(byValue[value], c)
-			}
-		}
-		s.byLabel[key] = byValue
-	}
-	for _, value := range values {
-		slices.Values(s.byLabel[key][value])(try)
-	}
-	return found
+	return s.counterOf(key, func() []*index.ReplicaGroup { return s.matching(namespace, terms...) })
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
@@ -19,12 +18,15 @@ import (
 // nodeRule judges a node's labels and taints, once for each profile of nodes.
 type nodeRule struct {
 	labels      map[string]string
+	terms       *pb.NodeSelector
 	affinity    *nodeaffinity.LazyErrorNodeSelector
 	tolerations []*pb.Toleration
 	// byName is set when the rule tells nodes of one profile apart.
 	byName                          bool
 	toleratesCordon, toleratesDrain bool
 	matches                         []match
+	// selects and admits narrow by labels and by taints. They are nil until asked for.
+	selects, admits *narrowing
 }
 
 type match uint8
@@ -46,12 +48,19 @@ func (s *Sim) nodeRuleOf(spec *specRules) *nodeRule {
 	return spec.nodeRule
 }
 
+func (s *Sim) selectionOf(spec *specRules) *nodeRule {
+	if spec.selection == nil {
+		spec.selection = s.internRule(&pb.Constraints{NodeSelector: spec.constraints.GetNodeSelector(), NodeAffinity: spec.constraints.GetNodeAffinity()})
+	}
+	return spec.selection
+}
+
 func (s *Sim) internRule(from *pb.Constraints) *nodeRule {
 	key := index.MessageKey(from)
 	if rule := s.nodeRules[key]; rule != nil {
 		return rule
 	}
-	rule := &nodeRule{labels: from.GetNodeSelector(), tolerations: from.GetTolerations()}
+	rule := &nodeRule{labels: from.GetNodeSelector(), terms: from.GetNodeAffinity(), tolerations: from.GetTolerations()}
 	_, rule.byName = rule.labels[keys.Hostname]
 	rule.toleratesCordon = rule.tolerates(&providerv1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: string(corev1.TaintEffectNoSchedule)})
 	rule.toleratesDrain = rule.tolerates(&providerv1.Taint{Key: keys.ToBeDeletedTaint, Effect: string(corev1.TaintEffectNoSchedule)})
@@ -101,27 +110,37 @@ func (s *Sim) profileOf(node *Node) int {
 
 func (s *Sim) judge(rule *nodeRule, node *Node) match {
 	if rule.byName {
-		return rule.evaluate(node)
+		return s.evaluate(rule, node)
 	}
 	profile := s.profileOf(node)
 	if profile >= len(rule.matches) {
 		rule.matches = append(rule.matches, make([]match, profile+1-len(rule.matches))...)
 	}
 	if rule.matches[profile] == 0 {
-		rule.matches[profile] = rule.evaluate(node)
+		rule.matches[profile] = s.evaluate(rule, node)
 	}
 	return rule.matches[profile]
 }
 
-func (r *nodeRule) evaluate(node *Node) match {
+func (s *Sim) evaluate(r *nodeRule, node *Node) match {
+	s.spend(stepsToJudge*(1+len(r.terms.GetTerms())) + len(r.tolerations)/8)
 	result := judged
 	if r.untolerated(node) == nil {
 		result |= tolerated
 	}
-	if r.missingLabel(node) == "" && r.affine(node) {
+	if r.hasLabels(node) && s.affine(r, node) {
 		result |= selected
 	}
 	return result
+}
+
+func (r *nodeRule) hasLabels(node *Node) bool {
+	for key, want := range r.labels {
+		if value, present := node.label(key); !present || value != want {
+			return false
+		}
+	}
+	return true
 }
 
 // missingLabel returns the first KEY=VALUE of the node selector that the node lacks.
@@ -137,7 +156,7 @@ func (r *nodeRule) missingLabel(node *Node) string {
 	return first
 }
 
-func (r *nodeRule) affine(node *Node) bool {
+func (s *Sim) affine(r *nodeRule, node *Node) bool {
 	if r.affinity == nil {
 		return true
 	}
@@ -146,8 +165,9 @@ func (r *nodeRule) affine(node *Node) bool {
 		labels = map[string]string{keys.Hostname: node.Name}
 		maps.Copy(labels, node.labels)
 	}
+	s.judged.Name, s.judged.Labels = node.Name, labels
 	// A term that does not parse matches nothing, as in the scheduler.
-	matches, _ := r.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: labels}})
+	matches, _ := r.affinity.Match(&s.judged)
 	return matches
 }
 

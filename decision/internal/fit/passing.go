@@ -71,7 +71,9 @@ func (s *Sim) FreeFor(needs *Needs, node *Node) Vector {
 // occupy counts a pod's request against the node or, with -1, takes that back.
 func (s *Sim) occupy(needs *Needs, node *Node, sign int) {
 	if needs.passing == 0 {
-		node.Free.Add(needs.Request, int64(-sign))
+		for _, d := range needs.replicas.spec.asked {
+			node.Free[d] -= int64(sign) * needs.Request[d]
+		}
 		return
 	}
 	if node.passing == nil {

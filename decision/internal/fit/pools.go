@@ -120,5 +120,6 @@ func (s *storage) draw(c *pvc, sign int) {
 	c.drawers += sign
 	if before == 0 || c.drawers == 0 {
 		s.drawn[c.pool] += int64(sign) * c.request
+		s.freed += max(-sign, 0)
 	}
 }

@@ -7,6 +7,8 @@
 package fit
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
@@ -22,8 +24,9 @@ type Sim struct {
 	Resources []string
 	// Nodes starts with the index's hosts, by rank. Opened nodes follow.
 	Nodes []*Node
-	// Checks counts the fits tried, by which callers bound their searches.
-	Checks int
+	// Checks counts the fits tried, and Steps those and all other work that grows with the cluster. The
+	// same input gives the same counts, so callers can bound their searches by them.
+	Checks, Steps int
 	// Work is the checkpoint of long loops. It may be nil.
 	Work *work.Meter
 	// Waits reports whether a pod can wait for Leaving ones to go. It is asked only if there are any.
@@ -31,27 +34,38 @@ type Sim struct {
 	// Capacities are the storage classes that have only so much room for new volumes.
 	Capacities capacity.Classes
 
-	ix   *index.Index
-	slab []int64
-	log  []change
+	ix *index.Index
+	// dimension has the place in a Vector of each resource but the fixed ones.
+	dimension map[string]int
+	slab      []int64
+	log       []change
 
 	// passing has the pods that make way for others, and ways every way that any has had.
 	passing map[*index.Pod]Passing
 	ways    Passing
 	scratch Vector
+	// obstacles is a buffer.
+	obstacles []obstacle
 
 	replicaRules map[*index.ReplicaGroup]*replicaRules
 	detached     []*index.ReplicaGroup
 	specRules    map[*index.SchedulingSpec]*specRules
-	byLabel      map[string]map[string][]*index.ReplicaGroup
+	peers        *peers     // nil until asked for
+	heldTerms    *heldTerms // likewise
 
-	profiles       map[[2]string]int
-	nodeRules      map[string]*nodeRule
-	topologies     map[string]*topology
-	scopes         map[scopeKey]*scope
-	counters       map[counterKey]*counter
-	antiAffinities *selector.Set[*existingAntiAffinity]
-	allocators     []allocator
+	byLabel   *selector.Index[*Node] // nil until asked for
+	byTrait   map[trait][]*Node
+	profiles  map[[2]string]int
+	nodeRules map[string]*nodeRule
+	// judged is what node affinity is matched against, kept to spare an allocation each time.
+	judged corev1.Node
+
+	topologies map[string]*topology
+	scopes     map[scopeKey]*scope
+	// taintScopes are those of all the scopes that a node leaves when it is vacated.
+	allScopes, taintScopes []*scope
+	counters               map[counterKey]*counter
+	allocators             []allocator
 }
 
 // Node is a real or a future node.
@@ -106,21 +120,22 @@ const (
 	bound
 )
 
-// New simulates the indexed cluster. virtual are the pods outside the index that may be placed.
-func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod) *Sim {
+// New simulates the indexed cluster. virtual are the pods outside the index that may be placed, and
+// offered is what the nodes that may be opened have.
+func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, offered []*pb.Resources) *Sim {
 	s := &Sim{
-		Resources:    dimensions(ix, virtual),
 		ix:           ix,
 		passing:      map[*index.Pod]Passing{},
 		replicaRules: map[*index.ReplicaGroup]*replicaRules{},
 		specRules:    map[*index.SchedulingSpec]*specRules{},
-		byLabel:      map[string]map[string][]*index.ReplicaGroup{},
+		byTrait:      map[trait][]*Node{},
 		profiles:     map[[2]string]int{},
 		nodeRules:    map[string]*nodeRule{},
 		topologies:   map[string]*topology{},
 		scopes:       map[scopeKey]*scope{},
 		counters:     map[counterKey]*counter{},
 	}
+	s.Resources, s.dimension = dimensions(ix, virtual, offered)
 	s.allocators = newAllocators(s)
 	for _, pod := range virtual {
 		if len(s.detached) == 0 || s.detached[len(s.detached)-1] != pod.Replicas {
@@ -146,8 +161,10 @@ func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod) *Si
 		free[CPU] -= host.MilliCPU
 		free[Memory] -= host.Memory
 		free[Pods] -= int64(len(host.Pods))
-		for d := fixedDimensions; d < len(free); d++ {
-			free[d] -= host.Other[s.Resources[d]]
+		for name, amount := range host.Other {
+			if d, asked := s.dimension[name]; asked {
+				free[d] -= amount
+			}
 		}
 		s.Nodes[id] = &nodes[id]
 	}
@@ -165,7 +182,7 @@ func (s *Sim) Undo(mark int) {
 			s.shift(c.needs, c.node, -c.sign)
 			c.needs.replicas.moves = c.needs.replicas.moves[:len(c.needs.replicas.moves)-1]
 		case opened:
-			s.enrol(c.node, -1)
+			s.enrol(s.allScopes, c.node, -1)
 			s.Nodes = s.Nodes[:c.node.ID]
 			for _, t := range s.topologies {
 				t.forget(c.node)
@@ -202,7 +219,7 @@ func (s *Sim) move(needs *Needs, node *Node, sign int) {
 }
 
 func (s *Sim) shift(needs *Needs, node *Node, sign int) {
-	s.Work.Spend(1 + len(needs.replicas.countedBy))
+	s.spend(2 + stepsToCount*len(needs.replicas.countedBy) + len(needs.claims))
 	s.occupy(needs, node, sign)
 	for _, c := range needs.replicas.countedBy {
 		c.add(node, int32(sign), needs.presence)
@@ -215,7 +232,7 @@ func (s *Sim) shift(needs *Needs, node *Node, sign int) {
 		}
 	}
 	if node.finder != nil {
-		node.finder.refresh(node.slot)
+		node.finder.refresh(node.slot, sign < 0)
 	}
 }
 
@@ -233,11 +250,11 @@ func (s *Sim) Vacate(node *Node) {
 }
 
 func (s *Sim) setVacated(node *Node, value bool) {
-	s.enrol(node, -1)
+	s.enrol(s.taintScopes, node, -1)
 	node.vacated = value
-	s.enrol(node, 1)
+	s.enrol(s.taintScopes, node, 1)
 	if node.finder != nil {
-		node.finder.refresh(node.slot)
+		node.finder.refresh(node.slot, !value)
 	}
 }
 

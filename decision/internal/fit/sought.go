@@ -1,6 +1,8 @@
 package fit
 
 import (
+	"slices"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 )
 
@@ -12,7 +14,5 @@ func (s *Sim) Sought(needs *Needs) []*index.ReplicaGroup {
 		return nil
 	}
 	anchored := len(s.neighboursOf(needs.replicas).affinity[0].counts) > 0
-	return s.replicaGroupsWhere(terms[0].GetSelector(), func(other *index.ReplicaGroup) bool {
-		return s.matchesAll(own.Namespace, terms, other) && (other != own || !anchored)
-	})
+	return slices.DeleteFunc(s.matching(own.Namespace, terms...), func(other *index.ReplicaGroup) bool { return other == own && anchored })
 }

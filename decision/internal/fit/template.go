@@ -50,7 +50,7 @@ func (s *Sim) AddNode(t *Template, name string) *Node {
 	*node = t.blank
 	node.ID, node.Name, node.Free = len(s.Nodes), name, slices.Clone(t.blank.Free)
 	s.Nodes = append(s.Nodes, node)
-	s.enrol(node, 1)
+	s.enrol(s.allScopes, node, 1)
 	s.log = append(s.log, change{kind: opened, node: node})
 	for _, pod := range t.daemons {
 		s.AddPod(s.Needs(pod), node)

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -43,8 +44,16 @@ func (v Vector) Add(other Vector, times int64) {
 	}
 }
 
-// dimensions names the resources that some pod asks for. The rest cannot decide a fit.
-func dimensions(ix *index.Index, virtual []*index.Pod) []string {
+// unoffered is the one dimension of all the resources that no node has, where pods ask for more than
+// maxApart. Anyone can make up names, and each dimension costs memory for every node.
+const (
+	unoffered = "resources that no node has"
+	maxApart  = 32
+)
+
+// dimensions names the resources that some pod asks for, and gives the places of all but the fixed
+// ones. The rest cannot decide a fit.
+func dimensions(ix *index.Index, virtual []*index.Pod, offered []*pb.Resources) (names []string, places map[string]int) {
 	asked := map[string]bool{}
 	note := func(spec *pb.PodSpec) {
 		for name := range spec.GetRequests().GetOther() {
@@ -60,20 +69,71 @@ func dimensions(ix *index.Index, virtual []*index.Pod) []string {
 	for _, pod := range virtual {
 		note(pod.Spec())
 	}
-	return append([]string{"cpu", "memory", "pods"}, slices.Sorted(maps.Keys(asked))...)
+	apart := asked
+	if len(asked) > maxApart {
+		apart = map[string]bool{}
+		offered = slices.Clip(offered)
+		for _, host := range ix.Hosts() {
+			offered = append(offered, host.Node.GetAllocatable())
+		}
+		for _, resources := range offered {
+			for name := range resources.GetOther() {
+				if asked[name] {
+					apart[name] = true
+				}
+			}
+		}
+	}
+	names, places = append([]string{"cpu", "memory", "pods"}, slices.Sorted(maps.Keys(apart))...), map[string]int{}
+	for name := range asked {
+		places[name] = len(names)
+	}
+	for d := fixedDimensions; d < len(names); d++ {
+		places[names[d]] = d
+	}
+	if len(apart) < len(asked) {
+		names = append(names, unoffered)
+	}
+	return names, places
+}
+
+// Lacking returns the resources of which the pod asks for more than is free, in the order of their
+// dimensions, and how much it asks.
+func (s *Sim) Lacking(needs *Needs, free Vector) iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for _, d := range needs.replicas.spec.asked {
+			if needs.Request[d] <= free[d] {
+				continue
+			}
+			if d < fixedDimensions || s.Resources[d] != unoffered {
+				if !yield(s.Resources[d], needs.Request[d]) {
+					return
+				}
+				continue
+			}
+			other := needs.replicas.source.Scheduling.Spec.GetRequests().GetOther()
+			for _, name := range slices.Sorted(maps.Keys(other)) {
+				if s.dimension[name] == d && other[name] > 0 && !yield(name, index.Clamp(other[name])) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Vector converts resources to this simulation's dimensions.
 func (s *Sim) Vector(resources *pb.Resources) Vector {
 	width := len(s.Resources)
 	if len(s.slab) < width {
-		s.slab = make([]int64, width*512)
+		s.slab = make([]int64, max(width, 2048))
 	}
 	v := Vector(s.slab[:width:width])
 	s.slab = s.slab[width:]
 	v[CPU], v[Memory], v[Pods] = index.Clamp(resources.GetMilliCpu()), index.Clamp(resources.GetMemory()), index.Clamp(resources.GetPods())
-	for d := fixedDimensions; d < width; d++ {
-		v[d] = index.Clamp(resources.GetOther()[s.Resources[d]])
+	for name, amount := range resources.GetOther() {
+		if d, asked := s.dimension[name]; asked {
+			v[d] = max(v[d], index.Clamp(amount))
+		}
 	}
 	return v
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -19,12 +18,14 @@ type storage struct {
 	*Sim
 	// future are the PVCs that generic ephemeral volumes will make.
 	pvcs, future map[index.Key]*pvc
-	// unclaimed holds the volumes that a waiting PVC could bind to, by storage class, smallest first.
-	unclaimed map[string][]*pb.Volume
-	taken     map[*pb.Volume]*pvc
-	attached  map[*Node]attachments
+	unclaimed    *unclaimed // nil until asked for
+	reaches      map[*pb.NodeSelector]*nodeRule
+	taken        map[*pb.Volume]*pvc
+	attached     map[*Node]attachments
 	// drawn is the bytes of the volumes that placed pods will have made.
 	drawn map[pool]int64
+	// freed counts the times that a volume, or room for one, has been given back.
+	freed int
 }
 
 // attachments are a node's volumes, by CSI driver.
@@ -35,7 +36,7 @@ type mounted map[*pvc]census
 
 func newStorage(s *Sim) *storage {
 	return &storage{
-		Sim: s, pvcs: map[index.Key]*pvc{}, future: map[index.Key]*pvc{},
+		Sim: s, pvcs: map[index.Key]*pvc{}, future: map[index.Key]*pvc{}, reaches: map[*pb.NodeSelector]*nodeRule{},
 		taken: map[*pb.Volume]*pvc{}, attached: map[*Node]attachments{}, drawn: map[pool]int64{},
 	}
 }
@@ -50,12 +51,14 @@ type pvc struct {
 	zones map[string][]string
 	// onlyOn is the node for which provisioning has begun.
 	onlyOn string
-	// candidates are the volumes that it could bind to in place of provisioning.
-	candidates    []*pb.Volume
+	// candidates are the volumes that it could bind to in place of provisioning, or nil.
+	candidates    *offer
 	request       int64
 	class, driver string
 	exclusive     bool
 	users         census
+	// holds counts the candidates that it has taken.
+	holds int
 
 	// capacity is set if its volume has to be made, and its class has only so much room.
 	capacity *capacity.Class
@@ -121,48 +124,17 @@ func (s *storage) resolvePVC(key index.Key, source *pb.Claim) *pvc {
 		}
 		c.onlyOn = source.GetSelectedNode()
 		if c.onlyOn == "" {
-			c.candidates = s.candidatesFor(key, source)
+			c.candidates = s.offerFor(key, source)
 		}
 	}
 	return c
 }
 
 func (s *storage) reachOf(nodes *pb.NodeSelector) *nodeRule {
-	return s.internRule(&pb.Constraints{NodeAffinity: nodes})
-}
-
-func (s *storage) candidatesFor(key index.Key, source *pb.Claim) []*pb.Volume {
-	if s.unclaimed == nil {
-		s.unclaimed = map[string][]*pb.Volume{}
-		for _, volume := range s.ix.PVs {
-			if volume.GetAvailable() || volume.GetClaim() != "" && !s.pvcIsBound(volume.GetClaim()) {
-				s.unclaimed[volume.GetStorageClass()] = append(s.unclaimed[volume.GetStorageClass()], volume)
-			}
-		}
-		for _, volumes := range s.unclaimed {
-			slices.SortFunc(volumes, func(a, b *pb.Volume) int {
-				return cmp.Or(cmp.Compare(a.GetCapacity(), b.GetCapacity()), cmp.Compare(a.GetName(), b.GetName()))
-			})
-		}
+	if s.reaches[nodes] == nil {
+		s.reaches[nodes] = s.internRule(&pb.Constraints{NodeAffinity: nodes})
 	}
-	var candidates []*pb.Volume
-	for _, volume := range s.unclaimed[source.GetStorageClass()] {
-		switch {
-		case volume.GetCapacity() < source.GetRequest() || volume.GetBlock() != source.GetBlock():
-		case volume.GetClaim() == key.String():
-			return []*pb.Volume{volume}
-		case volume.GetClaim() != "":
-		case source.GetSelector() != nil && !selector.Matches(source.GetSelector(), volume.GetLabels()):
-		case !slices.ContainsFunc(source.GetAccessModes(), func(mode string) bool { return !slices.Contains(volume.GetAccessModes(), mode) }):
-			candidates = append(candidates, volume)
-		}
-	}
-	return candidates
-}
-
-func (s *storage) pvcIsBound(name string) bool {
-	namespace, name, _ := strings.Cut(name, "/")
-	return s.ix.PVCs[index.Key{Namespace: namespace, Name: name}].GetBound()
+	return s.reaches[nodes]
 }
 
 var zoneLabels = [...]string{keys.Zone, keys.Region, keys.BetaZone, keys.BetaRegion}
@@ -196,16 +168,6 @@ func (c *pvc) inZone(node *Node) bool {
 		}
 	}
 	return true
-}
-
-func (s *storage) freeCandidate(c *pvc, node *Node, except []*pb.Volume) *pb.Volume {
-	for _, volume := range c.candidates {
-		if holder := s.taken[volume]; (holder == nil || holder == c) && !slices.Contains(except, volume) &&
-			s.judge(s.reachOf(volume.GetNodeAffinity()), node)&selected != 0 {
-			return volume
-		}
-	}
-	return nil
 }
 
 func (s *storage) attachedTo(node *Node) attachments {
