@@ -1,8 +1,6 @@
 package decision
 
 import (
-	"slices"
-
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
@@ -45,9 +43,7 @@ func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
 	for _, clock := range next.GetUnneeded() {
 		status.Groups[s.Node(clock.GetNode()).Group.ID].UnneededNodes++
 	}
-	status.ScaleDownInCooldown = slices.ContainsFunc(s.Groups, func(g *clusterstate.Group) bool {
-		return !g.Policy && disruption.Cooldown(s, g, true).Given()
-	})
+	status.ScaleDownInCooldown = disruption.AnyCooldown(s)
 	if !notes.Wake.IsZero() {
 		status.Wake = timestamppb.New(notes.Wake)
 	}

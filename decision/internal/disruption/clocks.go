@@ -18,9 +18,12 @@ func (p *Planner) due(unneeded []*candidate) (due []*candidate) {
 	for _, c := range unneeded {
 		why := p.runClock(c)
 		if !why.Given() {
-			k := key{c.Group, !c.RoomBought}
+			k := key{afterAdd: !c.RoomBought}
+			if p.state.Settings.ScaleDownDelayTypeLocal {
+				k.group = c.Group
+			}
 			if _, known := cooldowns[k]; !known {
-				cooldowns[k] = Cooldown(p.state, k.group, k.afterAdd)
+				cooldowns[k] = Cooldown(p.state, c.Group, k.afterAdd)
 			}
 			why = cooldowns[k]
 		}
@@ -57,19 +60,35 @@ func (p *Planner) runClock(c *candidate) reasons.Why {
 
 // Cooldown says which delay holds back the group's removals, if any does.
 func Cooldown(s *clusterstate.State, g *clusterstate.Group, afterAdd bool) reasons.Why {
-	config := &s.Settings
-	for _, other := range s.Groups {
-		switch subject := "group " + other.Name; {
-		case config.ScaleDownDelayTypeLocal && other != g:
+	config, groups := &s.Settings, s.Groups
+	if config.ScaleDownDelayTypeLocal {
+		groups = groups[g.ID : g.ID+1]
+	}
+	for _, other := range groups {
+		switch {
 		case afterAdd && s.Within(config.ScaleDownDelayAfterAdd, other.LastAdd()):
-			return coolingDown(subject+" grew", other.LastAdd(), "add", config.ScaleDownDelayAfterAdd)
+			return coolingDown("group "+other.Name+" grew", other.LastAdd(), "add", config.ScaleDownDelayAfterAdd)
 		case s.Within(config.ScaleDownDelayAfterDelete, other.LastDelete()):
-			return coolingDown(subject+" lost a node", other.LastDelete(), "delete", config.ScaleDownDelayAfterDelete)
+			return coolingDown("group "+other.Name+" lost a node", other.LastDelete(), "delete", config.ScaleDownDelayAfterDelete)
 		case s.Within(config.ScaleDownDelayAfterFailure, other.LastFailure()):
-			return coolingDown(subject+" failed to lose a node", other.LastFailure(), "failure", config.ScaleDownDelayAfterFailure)
+			return coolingDown("group "+other.Name+" failed to lose a node", other.LastFailure(), "failure", config.ScaleDownDelayAfterFailure)
 		}
 	}
 	return reasons.Why{}
+}
+
+// AnyCooldown reports whether a delay holds back the removals of any group that follows no policy.
+func AnyCooldown(s *clusterstate.State) bool {
+	for _, g := range s.Groups {
+		if g.Policy {
+			continue
+		}
+		// A delay that is not local is the same for every group.
+		if cooling := Cooldown(s, g, true).Given(); cooling || !s.Settings.ScaleDownDelayTypeLocal {
+			return cooling
+		}
+	}
+	return false
 }
 
 // justFailed is the only cool-down for a removal that needs no room.

@@ -26,6 +26,12 @@ type Policy struct {
 	groups []*group
 	// unlisted are the file's groups that no provider has.
 	unlisted []*options
+	// byID has a place for each of the state's groups.
+	byID []*group
+	// byLabel has the groups that follow each node label, and fallback is the default group or nil.
+	byLabel  map[[2]string][]*group
+	fallback *group
+	owners   map[*index.SchedulingSpec][]*group
 }
 
 // group is a node group that follows the policy.
@@ -42,7 +48,9 @@ type group struct {
 	paused bool
 	// reportOnly is set when dry_mode alone keeps it from acting.
 	reportOnly bool
-	selected   map[*index.SchedulingSpec]bool
+	// place is its position among the policy's groups.
+	place  int
+	policy *Policy
 
 	utilization
 	// order is how many nodes to buy, whether or not pods need them.
@@ -70,21 +78,26 @@ type member struct {
 
 // Settings returns s with the groups that have dry_mode in dry run.
 func (c *Config) Settings(s settings.Settings) settings.Settings {
+	if !slices.ContainsFunc(c.groups, func(o *options) bool { return o.dryMode }) {
+		return s
+	}
+	all := map[string]settings.Group{}
+	maps.Copy(all, s.NodeGroups)
 	for _, o := range c.groups {
-		if o.dryMode {
-			own, all := s.NodeGroups[o.providerGroup], map[string]settings.Group{}
-			maps.Copy(all, s.NodeGroups)
+		if own := all[o.providerGroup]; o.dryMode {
 			own.DryRun = new(true)
-			all[o.providerGroup], s.NodeGroups = own, all
+			all[o.providerGroup] = own
 		}
 	}
+	s.NodeGroups = all
 	return s
 }
 
 // New puts the file's groups under the policy. It comes before any model of the cluster is built.
 func New(c *Config, s *clusterstate.State) *Policy {
-	p := &Policy{state: s}
+	p := &Policy{state: s, byID: make([]*group, len(s.Groups)), byLabel: map[[2]string][]*group{}, owners: map[*index.SchedulingSpec][]*group{}}
 	for _, o := range c.groups {
+		s.Work.Spend(10)
 		listed := s.Group(o.providerGroup)
 		if listed == nil {
 			s.Warn("--escalator-config: group %s: no provider lists its cloud_provider_group_name %s, so nodes labelled %s=%s are not removed",
@@ -92,13 +105,17 @@ func New(c *Config, s *clusterstate.State) *Policy {
 			p.unlisted = append(p.unlisted, o)
 			continue
 		}
-		g := &group{Group: listed, options: o, state: s, reportOnly: o.dryMode && !s.Settings.DryRun, selected: map[*index.SchedulingSpec]bool{}}
+		g := &group{Group: listed, options: o, state: s, reportOnly: o.dryMode && !s.Settings.DryRun, place: len(p.groups), policy: p}
 		g.Policy = true
 		g.setBounds()
 		g.labelTemplate()
 		g.enrol()
 		g.checkHealth()
-		p.groups = append(p.groups, g)
+		label := [2]string{o.labelKey, o.labelValue}
+		p.groups, p.byID[g.ID], p.byLabel[label] = append(p.groups, g), g, append(p.byLabel[label], g)
+		if o.name == defaultGroup {
+			p.fallback = g
+		}
 	}
 	return p
 }
@@ -191,10 +208,10 @@ func (p *Policy) Requests(*clusterstate.State) (requests []*demand.Request) {
 }
 
 func (p *Policy) group(of *clusterstate.Group) *group {
-	if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.Group == of }); at >= 0 {
-		return p.groups[at]
+	if of == nil {
+		return nil
 	}
-	return nil
+	return p.byID[of.ID]
 }
 
 // TaintChanges returns the round's taints and untaints for the plan and, outside a dry run, for the ledger.

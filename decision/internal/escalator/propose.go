@@ -41,6 +41,7 @@ func (p *Policy) Propose(s *clusterstate.State) (proposals []disruption.Proposal
 		proposals = append(proposals, disruption.Proposal{Node: one.node, Reason: reasons.Policy})
 	}
 	for _, o := range p.unlisted {
+		s.Work.Spend(len(s.Nodes))
 		why := reasons.Because(reasons.GroupUnavailable, "it has the label of the policy's group "+o.name+", and no provider lists "+o.providerGroup)
 		for _, node := range s.Nodes {
 			if node.Group != nil && o.labels(node) {

@@ -22,14 +22,16 @@ func (p *Policy) Active() bool { return len(p.groups) > 0 }
 // are the pods that want room, and unplaced those for which the model has none. It reports whether
 // any node's taints have changed.
 func (p *Policy) Reconcile(m *clusterstate.Model, admitted, unplaced []*index.Pod) (changed bool) {
+	starving := p.starving(m, unplaced)
 	for i, pending := range p.pendingDemand(m, admitted) {
 		g := p.groups[i]
+		p.state.Work.Spend(20 * len(g.members))
 		if g.active() {
 			g.taintUnhealthy()
 		}
 		g.measure(pending)
 		if g.active() && !g.paused {
-			g.reconcile(m, slices.ContainsFunc(unplaced, func(pod *index.Pod) bool { return g.owns(pod) && m.Suits(pod, g.Group) }))
+			g.reconcile(m, starving[i])
 		}
 		changed = changed || slices.ContainsFunc(g.members, func(m *member) bool { return m.standing != m.was })
 	}

@@ -130,30 +130,52 @@ func (g *group) running(m *member) (sum amounts) {
 }
 
 // owns reports whether the pod is the group's demand.
-func (g *group) owns(pod *index.Pod) bool {
-	if pod.Replicas.ComesWithNode() {
-		return false
+func (g *group) owns(pod *index.Pod) bool { return slices.Contains(g.policy.ownersOf(pod), g) }
+
+// ownersOf returns the groups whose demand the pod is, in the file's order.
+func (p *Policy) ownersOf(pod *index.Pod) []*group {
+	if pod.Replicas.ComesWithNode() || p.state.Expendable(pod) {
+		return nil
 	}
-	selected, known := g.selected[pod.Replicas.Scheduling]
+	owners, known := p.owners[pod.Replicas.Scheduling]
 	if !known {
-		selected = g.selectedBy(pod.Spec().GetConstraints()) && !g.state.Expendable(pod)
-		g.selected[pod.Replicas.Scheduling] = selected
+		owners = p.chosenBy(pod.Spec().GetConstraints())
+		slices.SortFunc(owners, func(a, b *group) int { return a.place - b.place })
+		owners = slices.Compact(owners)
+		p.owners[pod.Replicas.Scheduling] = owners
 	}
-	return selected
+	return owners
 }
 
-func (o *options) selectedBy(c *pb.Constraints) bool {
-	if c.GetNodeSelector()[o.labelKey] == o.labelValue {
-		return true
+func (p *Policy) chosenBy(c *pb.Constraints) (groups []*group) {
+	for key, value := range c.GetNodeSelector() {
+		groups = append(groups, p.byLabel[[2]string{key, value}]...)
 	}
 	for _, term := range c.GetNodeAffinity().GetTerms() {
 		for _, requirement := range term.GetLabels() {
-			if requirement.GetKey() == o.labelKey && requirement.GetOperator() == "In" && slices.Contains(requirement.GetValues(), o.labelValue) {
-				return true
+			if requirement.GetOperator() != "In" {
+				continue
+			}
+			for _, value := range requirement.GetValues() {
+				groups = append(groups, p.byLabel[[2]string{requirement.GetKey(), value}]...)
 			}
 		}
 	}
-	return o.name == defaultGroup && len(c.GetNodeSelector()) == 0 && c.GetNodeAffinity() == nil && len(c.GetAffinity())+len(c.GetAntiAffinity()) == 0
+	if p.fallback != nil && len(c.GetNodeSelector()) == 0 && c.GetNodeAffinity() == nil && len(c.GetAffinity())+len(c.GetAntiAffinity()) == 0 {
+		groups = append(groups, p.fallback)
+	}
+	return groups
+}
+
+// starving marks the groups, by place, that could run one of their pods which has no place.
+func (p *Policy) starving(m *clusterstate.Model, unplaced []*index.Pod) []bool {
+	starving := make([]bool, len(p.groups))
+	for _, pod := range unplaced {
+		for _, g := range p.ownersOf(pod) {
+			starving[g.place] = starving[g.place] || m.Suits(pod, g.Group)
+		}
+	}
+	return starving
 }
 
 // pendingDemand sums the pending pods by group. A pod that chooses several counts once, for the
@@ -164,14 +186,15 @@ func (p *Policy) pendingDemand(m *clusterstate.Model, admitted []*index.Pod) []a
 		if pod.Bound() {
 			continue // It counts on the node that it is leaving.
 		}
-		if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.owns(pod) && m.Suits(pod, g.Group) }); at >= 0 {
-			sums[at].add(amountsOf(pod.Spec().GetRequests()))
+		owners := p.ownersOf(pod)
+		if at := slices.IndexFunc(owners, func(g *group) bool { return m.Suits(pod, g.Group) }); at >= 0 {
+			sums[owners[at].place].add(amountsOf(pod.Spec().GetRequests()))
 		}
 	}
 	for _, pod := range p.state.Index.Unbound.Pods {
 		if node := p.state.Nominee(pod); node != nil {
-			if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.Group == node.Group && g.owns(pod) }); at >= 0 {
-				sums[at].add(amountsOf(pod.Spec().GetRequests()))
+			if g := p.group(node.Group); g != nil && g.owns(pod) {
+				sums[g.place].add(amountsOf(pod.Spec().GetRequests()))
 			}
 		}
 	}
