@@ -36,6 +36,7 @@ func generated(t testing.TB, name string, scale float64) (*pb.Delta, *pb.Groups,
 	must(t, set.Parse(w.Args))
 	s, _, err := flags.Load(decision.Check)
 	must(t, err)
+	s.EscalatorConfig = w.Policy
 	return delta, groups, s
 }
 

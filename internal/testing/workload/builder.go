@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -30,6 +31,7 @@ type builder struct {
 	random *rand.Rand
 	scale  float64
 	groups []group
+	seen   map[string]bool
 }
 
 type machine struct {
@@ -52,6 +54,20 @@ type group struct {
 }
 
 func (b *builder) scaled(n int) int { return max(int(float64(n)*b.scale), 1) }
+
+// first reports whether it is the first time that it is asked about the name.
+func (b *builder) first(name string) bool {
+	seen := b.seen[name]
+	b.seen[name] = true
+	return !seen
+}
+
+// once adds the first object that is given under the name.
+func (b *builder) once(name string, object runtime.Object) {
+	if b.first(name) {
+		b.Objects = append(b.Objects, object)
+	}
+}
 
 func pick(b *builder, among ...int64) int64 { return among[b.random.IntN(len(among))] }
 

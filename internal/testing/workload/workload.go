@@ -22,11 +22,17 @@ type Workload struct {
 	// Groups is a node-group file.
 	Groups []byte
 	Args   []string
+	// Policy is the text of an Escalator file, or empty.
+	Policy string
 }
 
 var generators = map[string]func(*builder){
 	"burst": burst, "constrained": constrained, "shrink": shrink, "steady": steady, "mixed": mixed, "gpu": gpu,
 	"namespaces": namespaces, "charts": charts, "catalogue": catalogue, "exhausted": exhausted, "daemonsets": daemonSets, "starved": starved,
+	"selectors": selectors, "tenants": tenants, "spreads": spreads, "zones": manyZones, "taints": taints, "labels": labels,
+	"budgets": budgets, "volumes": volumes, "claims": claims, "ports": ports, "devices": devices, "agents": agents,
+	"policies": policies, "draining": draining, "replacements": replacements, "sizes": sizes, "topologies": topologies,
+	"attachments": attachments,
 }
 
 // Names lists the workloads.
@@ -38,7 +44,7 @@ func Generate(name string, seed uint64, scale float64) (Workload, error) {
 	if generate == nil {
 		return Workload{}, fmt.Errorf("there is no workload %q; there are %s", name, strings.Join(Names(), ", "))
 	}
-	b := &builder{random: rand.New(rand.NewPCG(seed, 0)), scale: scale}
+	b := &builder{random: rand.New(rand.NewPCG(seed, 0)), scale: scale, seen: map[string]bool{}}
 	b.Args = []string{"--max-nodes-per-scaleup=0", "--cores-total=0:100000000", "--memory-total=0:1000000000"}
 	generate(b)
 	var err error
