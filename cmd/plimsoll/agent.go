@@ -114,7 +114,7 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 	config.Conn, config.Metrics = conn, registry
 	group, ctx := errgroup.WithContext(cmd.Context())
 	// A standby is ready too, or a DaemonSet could never finish rolling out.
-	group.Go(func() error { return transport.ServeMonitoring(ctx, f.metricsAddress, registry, nil) })
+	group.Go(func() error { return transport.ServeMonitoring(ctx, f.metricsAddress, registry, nil, nil) })
 	group.Go(func() error { return f.security.Reloader.Run(ctx) })
 	group.Go(func() error { return agent.Run(ctx, config) })
 	return group.Wait()

@@ -143,7 +143,7 @@ func (c *serverCommand) serve(ctx context.Context, log *zap.Logger, registry *tr
 	// Streams never end by themselves, so a graceful stop has to end them.
 	defer context.AfterFunc(ctx, service.Close)()
 	parts.Go(func() error { return front.Serve(ctx, listener) })
-	parts.Go(func() error { return transport.ServeMonitoring(ctx, c.metricsAddress, registry, ctx.Err) })
+	parts.Go(func() error { return transport.ServeMonitoring(ctx, c.metricsAddress, registry, nil, ctx.Err) })
 	parts.Go(func() error { return c.security.Reloader.Run(ctx) })
 	return parts.Wait()
 }

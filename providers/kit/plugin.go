@@ -113,7 +113,7 @@ func (p Plugin) serve(ctx context.Context, o serveOptions) error {
 	log.Info("serving", zap.Stringer("address", listener.Addr()), zap.Bool("tls", o.security.TLS()))
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return server.Serve(ctx, listener) })
-	tasks.Go(func() error { return transport.ServeMonitoring(ctx, o.metrics, registry, nil) })
+	tasks.Go(func() error { return transport.ServeMonitoring(ctx, o.metrics, registry, nil, nil) })
 	tasks.Go(func() error { return o.security.Reloader.Run(ctx) })
 	return tasks.Wait()
 }

@@ -24,8 +24,8 @@ func NewRegistry() *Registry {
 }
 
 // ServeMonitoring serves /metrics, /healthz and /readyz over HTTP until ctx ends, and then returns
-// nil. The process is ready while ready is nil or returns nil. With no address it serves nothing.
-func ServeMonitoring(ctx context.Context, address string, metrics prometheus.Gatherer, ready func() error) error {
+// nil. Each probe passes while its check is nil or returns nil. With no address it serves nothing.
+func ServeMonitoring(ctx context.Context, address string, metrics prometheus.Gatherer, live, ready func() error) error {
 	if address == "" {
 		<-ctx.Done()
 		return nil
@@ -36,7 +36,7 @@ func ServeMonitoring(ctx context.Context, address string, metrics prometheus.Gat
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	mux.Handle("GET /healthz", probe(nil))
+	mux.Handle("GET /healthz", probe(live))
 	mux.Handle("GET /readyz", probe(ready))
 
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}

@@ -292,11 +292,16 @@ func TestMonitoring(t *testing.T) {
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().String()
 	free.Close()
-	var ready atomic.Bool
+	var stuck, ready atomic.Bool
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error, 1)
 	go func() {
 		done <- transport.ServeMonitoring(ctx, address, transport.NewRegistry(), func() error {
+			if stuck.Load() {
+				return errors.New("stuck")
+			}
+			return nil
+		}, func() error {
 			if ready.Load() {
 				return nil
 			}
@@ -322,6 +327,8 @@ func TestMonitoring(t *testing.T) {
 	expect("/readyz", http.StatusServiceUnavailable, "warming up")
 	ready.Store(true)
 	expect("/readyz", http.StatusOK, "ok")
+	stuck.Store(true)
+	expect("/healthz", http.StatusServiceUnavailable, "stuck")
 	expect("/metrics", http.StatusOK, "go_goroutines")
 	stop()
 	if err := <-done; err != nil {
