@@ -10,9 +10,6 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// maxUpcoming bounds the nodes simulated for one group, whatever target its provider claims.
-const maxUpcoming = 100_000
-
 // Model is the cluster as it is expected to be once what is under way has happened: starting and
 // ordered nodes are up, nominated pods are placed, and draining nodes are closed.
 type Model struct {
@@ -79,9 +76,6 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		}
 		for slot := range g.upcomingSlots() {
 			n := len(m.Upcoming[g.ID])
-			if n == maxUpcoming {
-				break
-			}
 			next := &m.Variants[g.ID][Emptiest(m.Variants[g.ID])]
 			next.Nodes++
 			node := m.AddNode(next.Template, fmt.Sprintf("%s/pending-%d", g.Name, n))

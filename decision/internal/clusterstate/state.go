@@ -51,6 +51,8 @@ type State struct {
 	HasExpendable bool
 	// TimedOut are the nodes whose drains the agent has just given up, after the eviction time or more.
 	TimedOut []*Node
+	// MaxUpcoming is the most nodes that the cluster may await, and MayBuy what is left of that.
+	MaxUpcoming, MayBuy int
 
 	// ledger starts as a copy of the last one, and ends as the next.
 	ledger     *pb.Ledger
@@ -76,6 +78,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s.addGroups(listed)
 	s.addNodes()
 	s.recallClocks()
+	s.holdBackAbsurdTargets()
 	for _, g := range s.Groups {
 		s.Work.Spend(10 + len(g.Nodes))
 		if g.Unavailable == "" {
@@ -87,6 +90,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 		g.numberSlots()
 		s.countUpcoming(g)
 	}
+	s.boundUpcoming()
 	s.reconcileRemovals()
 	s.reconcileTaintChanges()
 	for _, node := range s.Nodes {

@@ -138,11 +138,13 @@ func (t *Totals) Headroom() []int64 {
 	return room
 }
 
-// LeftInRound is how many more nodes --max-nodes-per-scaleup allows. It is negative when more have
-// been counted. That cap is back in full in the next round, so nothing else here but Ceiling heeds it.
+// LeftInRound is how many more nodes --max-nodes-per-scaleup and the limit on upcoming nodes allow. It is
+// negative when more have been counted. Those caps only put a purchase off, so nothing else here but Ceiling heeds them.
 func (t *Totals) LeftInRound() int {
-	return cmp.Or(t.state.Settings.MaxNodesPerScaleUp, math.MaxInt32) - int(t.bounds[nodes].most-t.bounds[nodes].found)
+	return min(t.perScaleUp(), t.state.MayBuy) - int(t.bounds[nodes].most-t.bounds[nodes].found)
 }
+
+func (t *Totals) perScaleUp() int { return cmp.Or(t.state.Settings.MaxNodesPerScaleUp, math.MaxInt32) }
 
 // Allows reports whether one more such node keeps under every total's ceiling.
 func (t *Totals) Allows(share Share) bool { return t.Scarce(share) < 0 }
@@ -151,6 +153,9 @@ func (t *Totals) Allows(share Share) bool { return t.Scarce(share) < 0 }
 func (t *Totals) Ceiling(share Share) reasons.Why {
 	if i := t.Scarce(share); i >= 0 {
 		return t.bounds[i].why(reasons.ClusterLimit, "another node would pass")
+	}
+	if t.LeftInRound() <= 0 && t.state.MayBuy < t.perScaleUp() {
+		return reasons.Why{Code: reasons.ClusterLimit, Detail: fmt.Sprintf("a cluster may await only %d nodes at once", t.state.MaxUpcoming)}
 	}
 	if t.LeftInRound() <= 0 {
 		return counted(reasons.MaxNodesPerScaleUp, t.state.Settings.MaxNodesPerScaleUp).why(reasons.ClusterLimit, "another node would pass")

@@ -8,14 +8,19 @@ import (
 	"regexp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
-// maxTarget is far above any real group. Each slot of a target costs the decision memory.
-const maxTarget = 100_000
+// These are far above any real group.
+const (
+	maxTarget = 100_000
+	// A template is copied into the ledger, whose size is limited for all of a cluster's groups together.
+	maxTemplateBytes = 64 << 10
+)
 
 // longExponent finds quantities such as 1e-999999999, which take minutes to parse.
 var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
@@ -85,6 +90,9 @@ func checkTemplate(group *providerpb.Group) error {
 	template := group.GetTemplate()
 	if len(template.GetAllocatable()) == 0 {
 		return errors.New("there is no template, or it has no allocatable resources")
+	}
+	if size := proto.Size(template); size > maxTemplateBytes {
+		return fmt.Errorf("the template has %d bytes, and the limit is %d", size, maxTemplateBytes)
 	}
 	if err := checkQuantities(template.GetAllocatable()); err != nil {
 		return fmt.Errorf("the template's allocatable %w", err)

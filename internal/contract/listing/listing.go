@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// These end a listing that would never end by itself.
-	maxGroups = 10_000
+	// MaxGroups and maxBytes end a listing that would never end by itself.
+	MaxGroups = 10_000
 	maxBytes  = 64 << 20
 
 	maxNameBytes    = 1024
@@ -136,8 +136,8 @@ func (l *Lister) readPages(ctx context.Context) ([]*providerpb.Group, error) {
 		size += proto.Size(page)
 		token = page.GetNextPageToken()
 		switch {
-		case len(groups) > maxGroups || len(tokens) > maxGroups || size > maxBytes:
-			return nil, fmt.Errorf("the listing passes %d groups or pages, or %d MiB", maxGroups, maxBytes>>20)
+		case len(groups) > MaxGroups || len(tokens) > MaxGroups || size > maxBytes:
+			return nil, fmt.Errorf("the listing passes %d groups or pages, or %d MiB", MaxGroups, maxBytes>>20)
 		case token == "":
 			return groups, nil
 		case tokens[token]:
