@@ -25,7 +25,11 @@ func PeerName(ctx context.Context) (name string, secured bool) {
 	if !ok {
 		return "", false
 	}
-	info, ok := client.AuthInfo.(credentials.TLSInfo)
+	return nameIn(client.AuthInfo)
+}
+
+func nameIn(auth credentials.AuthInfo) (name string, secured bool) {
+	info, ok := auth.(credentials.TLSInfo)
 	if !ok {
 		return "", false
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,8 @@ type ServerOptions struct {
 	Metrics prometheus.Registerer
 	// Authenticate admits or refuses each call, other than those for health and reflection.
 	Authenticate auth.AuthFunc
+	// Throttle limits each client's bytes, calls and connections. It needs TLS to tell clients apart.
+	Throttle bool
 	// GRPC options come after the server's own, so their interceptors are the innermost.
 	GRPC []grpc.ServerOption
 }
@@ -75,8 +78,11 @@ func NewServer(o ServerOptions) (*Server, error) {
 		return !strings.HasPrefix(call.Service, "grpc.")
 	})
 
+	first := []grpc.ServerOption{grpc.Creds(creds)}
+	if o.Throttle && o.Security.TLS() {
+		first = (&throttle{TransportCredentials: creds, log: o.Logger}).options()
+	}
 	options := []grpc.ServerOption{
-		grpc.Creds(creds),
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
@@ -96,7 +102,7 @@ func NewServer(o ServerOptions) (*Server, error) {
 			selector.StreamServerInterceptor(auth.StreamServerInterceptor(o.Authenticate), guarded),
 		),
 	}
-	s := &Server{grpc: grpc.NewServer(append(options, o.GRPC...)...), health: health.NewServer()}
+	s := &Server{grpc: grpc.NewServer(slices.Concat(first, options, o.GRPC)...), health: health.NewServer()}
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	return s, nil
