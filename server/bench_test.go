@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/testcert"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 	programs "github.com/plimsoll-dev/plimsoll/test/rig"
@@ -67,7 +68,7 @@ func BenchmarkHundredClusters(b *testing.B) {
 				sites[i] = newSite(fmt.Sprint("c", i), 200)
 			}
 			client, process := runServer(b, providers == "shared", sites...)
-			var visits []*visit
+			var visits []*connection
 			for _, site := range sites {
 				visits = append(visits, site.join(b, client))
 				defer visits[len(visits)-1].leave()
@@ -92,13 +93,18 @@ func BenchmarkHundredClusters(b *testing.B) {
 				}
 				all.Wait()
 			}
-			slices.Sort(took)
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
-			b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+			b.ReportMetric(percentile(took, 50), "p50-ms")
+			b.ReportMetric(percentile(took, 99), "p99-ms")
 			reportMemory(b, process)
 		})
 	}
+}
+
+// percentile is in milliseconds.
+func percentile(took []time.Duration, percent int) float64 {
+	slices.Sort(took)
+	return took[len(took)*percent/100].Seconds() * 1000
 }
 
 func reportMemory(b *testing.B, process *programs.Process) {
@@ -171,6 +177,12 @@ func (s *site) churn() *pb.Delta {
 
 // runServer starts a server whose rounds only the benchmark starts.
 func runServer(b *testing.B, sharedProvider bool, sites ...*site) (pb.DecisionServiceClient, *programs.Process) {
+	dial, process := runServerWith(b, nil, sharedProvider, sites...)
+	return dial(""), process
+}
+
+// runServerWith also takes an authority, for TLS. It returns a way to connect as a cluster.
+func runServerWith(b *testing.B, authority *testcert.Authority, sharedProvider bool, sites ...*site) (func(string) pb.DecisionServiceClient, *programs.Process) {
 	var providers, clusters strings.Builder
 	var c *cloud
 	var provider string
@@ -184,18 +196,27 @@ func runServer(b *testing.B, sharedProvider bool, sites ...*site) (pb.DecisionSe
 	}
 	processes, address := programs.NewProcesses(b), programs.FreeAddress()
 	file := must(processes.WriteFile("clusters.yaml", []byte("providers:\n"+providers.String()+"clusters:\n"+clusters.String())))
-	process := must(processes.Run("server", must(programs.Build(b.Context(), "plimsoll")),
-		"server", "--listen="+address, "--metrics-address=", "--clusters="+file, "--scan-interval=1h"))
-	conn := must(transport.Dial(address, transport.Security{}))
-	b.Cleanup(func() { conn.Close() })
-	client := pb.NewDecisionServiceClient(conn)
+	args := []string{"server", "--listen=" + address, "--metrics-address=", "--clusters=" + file, "--scan-interval=1h"}
+	security := func(string) transport.Security { return transport.Security{} }
+	if authority != nil {
+		security = func(name string) transport.Security { return authority.Issue(name, time.Hour) }
+		own := security("server")
+		args = append(args, "--tls-cert-file="+own.CertFile, "--tls-key-file="+own.KeyFile, "--tls-ca-file="+own.CAFile)
+	}
+	process := must(processes.Run("server", must(programs.Build(b.Context(), "plimsoll")), args...))
+	dial := func(name string) pb.DecisionServiceClient {
+		conn := must(transport.Dial(address, security(name)))
+		b.Cleanup(func() { conn.Close() })
+		return pb.NewDecisionServiceClient(conn)
+	}
+	client := dial(sites[0].name)
 	if err := processes.Wait(b.Context(), func() error {
 		_, err := client.Plan(b.Context(), &pb.PlanRequest{Cluster: sites[0].name})
 		return err
 	}); err != nil {
 		b.Fatal(err)
 	}
-	return client, process
+	return dial, process
 }
 
 func serveOnLoopback(b *testing.B, c *cloud) string {
@@ -206,8 +227,8 @@ func serveOnLoopback(b *testing.B, c *cloud) string {
 	return listener.Addr().String()
 }
 
-// visit is one stream of a site, in lockstep with the server.
-type visit struct {
+// connection is one stream of a site, in lockstep with the server.
+type connection struct {
 	b        *testing.B
 	site     *site
 	stream   pb.DecisionService_SyncClient
@@ -215,15 +236,15 @@ type visit struct {
 	sequence uint64
 }
 
-func (s *site) join(b *testing.B, client pb.DecisionServiceClient) *visit {
-	v := &visit{b: b, site: s, stream: must(client.Sync(b.Context())), ledger: emptyLedger()}
+func (s *site) join(b *testing.B, client pb.DecisionServiceClient) *connection {
+	v := &connection{b: b, site: s, stream: must(client.Sync(b.Context())), ledger: emptyLedger()}
 	v.send(hello(&pb.Hello{Cluster: s.name}))
 	v.send(s.snapshot...)
 	v.round(nil)
 	return v
 }
 
-func (v *visit) send(requests ...*pb.SyncRequest) {
+func (v *connection) send(requests ...*pb.SyncRequest) {
 	for _, request := range requests {
 		if err := v.stream.Send(request); err != nil {
 			v.b.Error(err)
@@ -232,7 +253,7 @@ func (v *visit) send(requests ...*pb.SyncRequest) {
 }
 
 // round sends a change, and a new revision of the ledger, which starts a round at once.
-func (v *visit) round(change *pb.Delta) *pb.Plan {
+func (v *connection) round(change *pb.Delta) *pb.Plan {
 	v.sequence++
 	v.ledger.Revision++
 	v.send(delta(v.sequence, change), committed(v.ledger, 0))
@@ -249,7 +270,7 @@ func (v *visit) round(change *pb.Delta) *pb.Plan {
 	return plan
 }
 
-func (v *visit) leave() {
+func (v *connection) leave() {
 	_ = v.stream.CloseSend()
 	_, _ = v.stream.Recv()
 }

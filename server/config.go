@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ const (
 	DefaultProviderTimeout = 15 * time.Second
 	DefaultMaxObjects      = 1_000_000
 	DefaultMaxStreams      = 1000
+	DefaultMaxClusterMiB   = 1024
+	DefaultMaxDecisionTime = time.Minute
 )
 
 // Config describes a server. Only Clusters is required.
@@ -28,6 +31,11 @@ type Config struct {
 	ProviderTimeout time.Duration
 	// MaxObjects is the most objects that a cluster may have.
 	MaxObjects int
+	// MaxClusterMiB is the most memory that one copy of a cluster may take, and one decision beside it,
+	// by the server's estimate.
+	MaxClusterMiB int
+	// MaxDecisionTime is how long one decision may compute. Waiting for other clusters does not count.
+	MaxDecisionTime time.Duration
 	// MaxStreams is the most agents that may be connected at once.
 	MaxStreams int
 	Logger     *zap.Logger
@@ -83,8 +91,11 @@ func (c Config) validate() error {
 	if len(c.Clusters) == 0 {
 		return errors.New("there is no cluster to serve")
 	}
-	if c.ProviderTimeout < 0 || c.MaxObjects < 0 || c.MaxStreams < 0 {
+	if c.ProviderTimeout < 0 || c.MaxObjects < 0 || c.MaxStreams < 0 || c.MaxClusterMiB < 0 || c.MaxDecisionTime < 0 {
 		return errors.New("the provider timeout and the limits must not be negative")
+	}
+	if most := math.MaxInt >> 20 / (maxCopies + 1); c.MaxClusterMiB > most {
+		return fmt.Errorf("a cluster's memory cannot be above %d MiB", most)
 	}
 	owners := ownership{}
 	for i, cluster := range c.Clusters {

@@ -79,7 +79,11 @@ func (d *dispatcher) dispatch(ctx context.Context, usable map[string]*providerCl
 		p.tries++
 		call := p.call
 		d.attempts.Go(func() {
-			result := provider.send(ctx, group, call)
+			result := outcomeOf(call, errPanicked)
+			_ = contain(d.log, func() error {
+				result = provider.send(ctx, group, call)
+				return nil
+			})
 			if ctx.Err() != nil {
 				return
 			}

@@ -17,7 +17,7 @@ func malformed(format string, args ...any) error {
 }
 
 func tooLarge(what string, size, limit int) error {
-	return status.Errorf(codes.ResourceExhausted, "%s has %d bytes, and the limit is %d", what, size, limit)
+	return exhausted("%s has %d bytes, and the limit is %d", what, size, limit)
 }
 
 // statusOf gives err the code that decision.proto promises for it, or else the fallback.

@@ -38,6 +38,9 @@ type inventory struct {
 
 // takeInventory lists the cluster's providers, all at once.
 func (t *tenant) takeInventory(ctx context.Context) (*inventory, error) {
+	if err := t.awaitListing(ctx); err != nil {
+		return nil, err
+	}
 	listings := make([][]*pb.Group, len(t.scopes))
 	failures := make([]error, len(t.scopes))
 	var all sync.WaitGroup
@@ -79,6 +82,18 @@ func (t *tenant) takeInventory(ctx context.Context) (*inventory, error) {
 		}
 	}
 	return inv, nil
+}
+
+// awaitListing keeps one cluster from using up a shared provider.
+func (t *tenant) awaitListing(ctx context.Context) error {
+	if len(t.scopes) == 0 {
+		return nil
+	}
+	err := t.listings.Wait(ctx)
+	if err != nil && ctx.Err() == nil {
+		return exhausted("the call's deadline is too near for the limit of %d listings a second for one cluster", listingsPerSecond)
+	}
+	return context.Cause(ctx)
 }
 
 // list returns a listing that begins after it is called.

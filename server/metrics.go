@@ -15,14 +15,18 @@ const (
 	proposalCommitted = "committed"
 	proposalRejected  = "rejected"
 	proposalTooLarge  = "too_large"
+
+	abortedByDeadline = "deadline"
+	abortedByMemory   = "memory"
+	abortedByPanic    = "panic"
 )
 
 // metrics are the server's series. Every label's values come from the configuration or from a
 // fixed set, never from a client.
 type metrics struct {
-	streams, objects, heldBack, lastRound *prometheus.GaugeVec
-	streamsEnded, proposals, calls        *prometheus.CounterVec
-	decisionTime, roundTime, callTime     *prometheus.HistogramVec
+	streams, objects, heldBack, lastRound   *prometheus.GaugeVec
+	streamsEnded, proposals, calls, aborted *prometheus.CounterVec
+	decisionTime, roundTime, callTime       *prometheus.HistogramVec
 }
 
 func newMetrics(registry prometheus.Registerer) (*metrics, error) {
@@ -50,12 +54,14 @@ func newMetrics(registry prometheus.Registerer) (*metrics, error) {
 		heldBack:  gauge("groups_held_back", "Groups whose provider failed or answered nonsense in the last round."),
 		lastRound: gauge("last_round_timestamp_seconds", "Unix time at which the last round ended."),
 		streamsEnded: counter("streams_ended_total",
-			"Streams that ended, by status code. The cluster is empty for one that was refused at its hello.", "cluster", "code"),
+			"Streams that ended, by status code. The cluster is empty for one that ended before its cluster was known.", "cluster", "code"),
 		proposals: counter("proposals_total",
 			"Proposed ledgers, by whether the agent committed or rejected them, or they were too_large to send.", "cluster", "outcome"),
 		calls: counter("provider_calls_total",
 			"Listings and calls, by status code; Refused for a deletion that was refused for an instance.", "cluster", "provider", "method", "code"),
-		decisionTime: histogram("decision_duration_seconds", "Time that a round spent deciding.", "cluster"),
+		aborted: counter("decisions_aborted_total",
+			"Rounds and Plan calls that the server ended, by reason: deadline, memory or panic.", "cluster", "reason"),
+		decisionTime: histogram("decision_duration_seconds", "Time that a round spent deciding, with its waits for the processor.", "cluster"),
 		roundTime:    histogram("round_duration_seconds", "Time of a whole round: listing, deciding and sending.", "cluster"),
 		callTime:     histogram("provider_call_duration_seconds", "Time spent waiting for a listing or a call.", "cluster", "provider", "method"),
 	}
@@ -74,6 +80,9 @@ func newMetrics(registry prometheus.Registerer) (*metrics, error) {
 func (m *metrics) declare(t *tenant) {
 	m.streams.WithLabelValues(t.name)
 	m.streamsEnded.WithLabelValues(t.name, codes.OK.String())
+	m.aborted.WithLabelValues(t.name, abortedByDeadline)
+	m.aborted.WithLabelValues(t.name, abortedByMemory)
+	m.aborted.WithLabelValues(t.name, abortedByPanic)
 	m.proposals.WithLabelValues(t.name, proposalCommitted)
 	m.proposals.WithLabelValues(t.name, proposalRejected)
 	m.proposals.WithLabelValues(t.name, proposalTooLarge)
@@ -90,13 +99,17 @@ func (m *metrics) streamEnded(cluster string, err error) {
 	m.streamsEnded.WithLabelValues(cluster, status.Code(err).String()).Inc()
 }
 
-func (m *metrics) observeRound(cluster string, groups *pb.Groups, objects int, deciding, whole time.Duration) {
-	heldBack := 0
-	for _, group := range groups.GetGroups() {
+// countHeldBack goes by the plan, since the decision holds groups back too.
+func countHeldBack(plan *pb.Plan) (count int) {
+	for _, group := range plan.GetStatus().GetGroups() {
 		if group.GetUnavailable() != "" {
-			heldBack++
+			count++
 		}
 	}
+	return count
+}
+
+func (m *metrics) observeRound(cluster string, heldBack, objects int, deciding, whole time.Duration) {
 	m.heldBack.WithLabelValues(cluster).Set(float64(heldBack))
 	m.objects.WithLabelValues(cluster).Set(float64(objects))
 	m.lastRound.WithLabelValues(cluster).SetToCurrentTime()

@@ -1,8 +1,7 @@
 package server
 
 import (
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"context"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
@@ -25,7 +24,7 @@ func newMirror(maxObjects int) *mirror {
 	return &mirror{cluster: decision.NewCluster(), maxObjects: maxObjects}
 }
 
-func (m *mirror) addChunk(chunk *pb.Delta) error {
+func (m *mirror) addChunk(ctx context.Context, chunk *pb.Delta) error {
 	if m.whole {
 		return malformed("a snapshot chunk came after the snapshot's end")
 	}
@@ -35,7 +34,7 @@ func (m *mirror) addChunk(chunk *pb.Delta) error {
 	if err := m.checkSize(m.received); err != nil {
 		return err
 	}
-	return m.apply(chunk)
+	return m.apply(ctx, chunk)
 }
 
 func (m *mirror) endSnapshot(end *pb.SnapshotEnd) error {
@@ -52,7 +51,7 @@ func (m *mirror) endSnapshot(end *pb.SnapshotEnd) error {
 	return nil
 }
 
-func (m *mirror) addDelta(numbered *pb.NumberedDelta) error {
+func (m *mirror) addDelta(ctx context.Context, numbered *pb.NumberedDelta) error {
 	if !m.whole {
 		return malformed("a delta came before the snapshot's end")
 	}
@@ -63,14 +62,14 @@ func (m *mirror) addDelta(numbered *pb.NumberedDelta) error {
 	if err := m.checkSize(deltas.Count(numbered.GetDelta())); err != nil {
 		return err
 	}
-	return m.apply(numbered.GetDelta())
+	return m.apply(ctx, numbered.GetDelta())
 }
 
-func (m *mirror) apply(delta *pb.Delta) error {
+func (m *mirror) apply(ctx context.Context, delta *pb.Delta) error {
 	if delta == nil {
 		return nil
 	}
-	if err := m.cluster.Apply(delta); err != nil {
+	if err := m.cluster.ApplyContext(ctx, delta); err != nil {
 		return malformed("%v", err)
 	}
 	return m.checkSize(m.cluster.Objects())
@@ -78,8 +77,7 @@ func (m *mirror) apply(delta *pb.Delta) error {
 
 func (m *mirror) checkSize(objects int) error {
 	if objects > m.maxObjects {
-		return status.Errorf(codes.ResourceExhausted,
-			"the cluster has more than %d objects, which is the server's --max-cluster-objects", m.maxObjects)
+		return exhausted("the cluster has more than %d objects, which is the server's --max-cluster-objects", m.maxObjects)
 	}
 	return nil
 }

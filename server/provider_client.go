@@ -112,7 +112,10 @@ func (c *providerClient) list(ctx context.Context) {
 	began := time.Now()
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	call.groups, call.err = c.lister.List(limited)
+	call.err = contain(c.log, func() (err error) {
+		call.groups, err = c.lister.List(limited)
+		return err
+	})
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

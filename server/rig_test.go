@@ -91,7 +91,7 @@ func startWith(t testing.TB, config Config, security transport.Security) *rig {
 	r := &rig{t: t, metrics: prometheus.NewRegistry(), logs: logs}
 	config.Logger, config.Metrics = zap.New(core), r.metrics
 	r.server = must(New(config))
-	r.dial = link(t, security, func(to grpc.ServiceRegistrar) { pb.RegisterDecisionServiceServer(to, r.server) })
+	r.dial = link(t, security, r.server.Register)
 	t.Cleanup(r.server.Close)
 	return r
 }

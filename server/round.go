@@ -23,16 +23,38 @@ func (s *session) runRound(ctx context.Context) error {
 	s.calls.addRefusals(inventory.groups, now)
 
 	listed := time.Now()
-	plan, next, err := s.mirror.cluster.Decide(decision.Input{
-		Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true, AgentLacks: s.agentLacks,
+	var plan *pb.Plan
+	var deciding time.Duration
+	var heldBack int
+	var withheld bool
+	err = s.visit.compute(func(turn context.Context) error {
+		decided, next, err := s.tenant.decide(s.mirror.cluster, turn, decision.Input{
+			Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true, AgentLacks: s.agentLacks,
+		})
+		if err == nil {
+			deciding, heldBack = time.Since(listed), countHeldBack(decided)
+			plan, withheld = s.conclude(decided, next, inventory, now, deciding)
+		}
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	deciding := time.Since(listed)
+	if err := s.send(&pb.SyncResponse{Round: s.round, Proposal: s.proposal, Plan: plan}); err != nil {
+		return err
+	}
+	s.waitingSince = time.Now()
+	s.tenant.metrics.observeRound(s.tenant.name, heldBack, s.mirror.cluster.Objects(), deciding, time.Since(now))
+	if s.proposal == nil && !withheld {
+		s.rejected = 0
+		s.dispatch(ctx)
+	}
+	return nil
+}
 
+// conclude takes in what the round that began at now has decided, and returns the plan to send.
+func (s *session) conclude(plan *pb.Plan, next *pb.Ledger, inventory *inventory, now time.Time, deciding time.Duration) (_ *pb.Plan, withheld bool) {
 	s.round++
-	withheld := false
 	if !proto.Equal(next, s.ledger) {
 		withheld = s.propose(next)
 	}
@@ -53,16 +75,7 @@ func (s *session) runRound(ctx context.Context) error {
 
 	finishPlan(plan, deciding, inventory.failures)
 	shorten(plan)
-	if err := s.send(&pb.SyncResponse{Round: s.round, Proposal: s.proposal, Plan: plan}); err != nil {
-		return err
-	}
-	s.waitingSince = time.Now()
-	s.tenant.metrics.observeRound(s.tenant.name, inventory.groups, s.mirror.cluster.Objects(), deciding, time.Since(now))
-	if s.proposal == nil && !withheld {
-		s.rejected = 0
-		s.dispatch(ctx)
-	}
-	return nil
+	return plan, withheld
 }
 
 // propose makes next the round's proposal, or reports that it is withheld for its size.

@@ -7,32 +7,32 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"golang.org/x/time/rate"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	"github.com/plimsoll-dev/plimsoll/server/internal/turns"
 )
 
-const (
-	// A cluster needs one stream, and a few more while dead ones time out.
-	maxStreamsPerCluster = 8
-	maxPlansPerCluster   = 8
-)
+// stuckAfter is how long a decision may go on after it was told to end, before only a restart will help.
+const stuckAfter = time.Minute
 
 // Server implements the DecisionService.
 type Server struct {
 	pb.UnimplementedDecisionServiceServer
 
-	tenants    map[string]*tenant
-	maxObjects int
-	streams    slots
-	metrics    *metrics
+	tenants   map[string]*tenant
+	lobby     lobby
+	seats     seats
+	processor *turns.Scheduler
+	log       *zap.Logger
+	metrics   *metrics
 
 	// life ends at Close.
 	life    context.Context
@@ -42,15 +42,26 @@ type Server struct {
 
 // tenant is a configured cluster.
 type tenant struct {
-	name           string
-	settings       settings.Settings
-	scopes         []providerScope
-	streams, plans slots
-	log            *zap.Logger
-	metrics        *metrics
+	name     string
+	settings settings.Settings
+	scopes   []providerScope
+	decide   func(*decision.Cluster, context.Context, decision.Input) (*pb.Plan, *pb.Ledger, error)
+	log      *zap.Logger
+	metrics  *metrics
+
+	maxObjects, maxBytes int
+	maxDecisionTime      time.Duration
+	// Of the plans, only those that are planning have been decoded. More would be no faster, and take memory.
+	streams, plans, planning slots
+	processor                *turns.Account
+	listings                 *rate.Limiter
+
+	mu sync.Mutex
+	// held is the sum of what its visits hold.
+	held int
 }
 
-// New returns a server to register with gRPC. If the link has TLS, a client is served only the
+// New returns a server to [Server.Register] with gRPC. If the link has TLS, a client is served only the
 // cluster that its verified certificate names.
 func New(config Config) (*Server, error) {
 	if err := config.validate(); err != nil {
@@ -75,10 +86,11 @@ func New(config Config) (*Server, error) {
 	}
 
 	s := &Server{
-		tenants:    map[string]*tenant{},
-		maxObjects: cmp.Or(config.MaxObjects, DefaultMaxObjects),
-		streams:    make(slots, cmp.Or(config.MaxStreams, DefaultMaxStreams)),
-		metrics:    metrics,
+		tenants:   map[string]*tenant{},
+		seats:     seats{limit: cmp.Or(config.MaxStreams, DefaultMaxStreams), clusters: len(config.Clusters), by: map[*tenant]int{}},
+		processor: turns.New(runtime.GOMAXPROCS(0)),
+		log:       log,
+		metrics:   metrics,
 	}
 	s.life, s.end = context.WithCancel(context.Background())
 	clients := map[string]*providerClient{}
@@ -86,10 +98,18 @@ func New(config Config) (*Server, error) {
 		t := &tenant{
 			name:     cluster.Name,
 			settings: cluster.Settings,
-			streams:  make(slots, maxStreamsPerCluster),
-			plans:    make(slots, maxPlansPerCluster),
+			decide:   (*decision.Cluster).DecideContext,
 			log:      log.With(zap.String("cluster", cluster.Name)),
 			metrics:  metrics,
+
+			maxObjects:      cmp.Or(config.MaxObjects, DefaultMaxObjects),
+			maxBytes:        cmp.Or(config.MaxClusterMiB, DefaultMaxClusterMiB) << 20,
+			maxDecisionTime: cmp.Or(config.MaxDecisionTime, DefaultMaxDecisionTime),
+			streams:         make(slots, maxStreamsPerCluster),
+			plans:           make(slots, maxPlansPerCluster),
+			planning:        make(slots, s.processor.MostEach()),
+			processor:       s.processor.NewAccount(),
+			listings:        rate.NewLimiter(listingsPerSecond, listingBurst),
 		}
 		for _, provider := range cluster.Providers {
 			client := clients[provider.Name]
@@ -106,57 +126,17 @@ func New(config Config) (*Server, error) {
 	return s, nil
 }
 
-// Close ends every stream, so that its agent moves to another replica, and refuses new ones. A
-// stream whose agent has stopped reading ends only when the gRPC server stops, so Close does not
-// wait for the streams.
+// Close ends every stream, so that its agent moves to another replica, and refuses new ones. It
+// does not wait for the streams.
 func (s *Server) Close() {
 	s.end()
 	s.running.Wait()
 }
 
-// enter returns a context for one call, which also ends when the server closes.
-func (s *Server) enter(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	release := context.AfterFunc(s.life, func() { cancel(errClosed) })
-	return ctx, func() {
-		release()
-		cancel(nil)
+// Live returns an error while a decision that was told to end goes on. Only a restart frees what it holds.
+func (s *Server) Live() error {
+	if overdue := s.processor.Overdue(); overdue > stuckAfter {
+		return fmt.Errorf("a decision has gone on for %s past --max-decision-time, and cannot be ended", overdue.Round(time.Second))
 	}
+	return nil
 }
-
-// authorize returns the cluster that the caller asks for, if it may have it.
-func (s *Server) authorize(ctx context.Context, asked string) (*tenant, error) {
-	// Checked here as well, since the gRPC server may be one without that interceptor.
-	if _, err := transport.RequireName(ctx); err != nil {
-		return nil, err
-	}
-	certified, secured := transport.PeerName(ctx)
-	if secured && asked != "" && asked != certified {
-		return nil, status.Errorf(codes.PermissionDenied, "the certificate is for cluster %.100q, not %.100q", certified, asked)
-	}
-	name := cmp.Or(certified, asked)
-	if name == "" && len(s.tenants) == 1 {
-		for _, only := range s.tenants {
-			return only, nil
-		}
-	}
-	t, known := s.tenants[name]
-	if !known {
-		return nil, status.Errorf(codes.PermissionDenied, "the server's configuration has no cluster %.100q", name)
-	}
-	return t, nil
-}
-
-// slots counts what is in use against a limit, which is its capacity.
-type slots chan struct{}
-
-func (s slots) take(what string) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	default:
-		return status.Errorf(codes.ResourceExhausted, "the limit of %d %s is reached", cap(s), what)
-	}
-}
-
-func (s slots) release() { <-s }

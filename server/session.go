@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 //   - A call is sent only from a committed ledger, and only once a round has ended in that very
 //     ledger. So each attempt follows a listing that did not show the call's effect.
 type session struct {
+	visit    *visit
 	tenant   *tenant
 	settings settings.Settings
 	dryRun   bool
@@ -32,6 +34,7 @@ type session struct {
 	agentLacks []pb.Feature
 
 	mirror        *mirror
+	holdings      *holdings
 	unschedulable unschedulablePods
 	pace          pace.Pace
 	calls         *dispatcher
@@ -43,6 +46,7 @@ type session struct {
 	proposal *pb.Ledger
 	// waitingSince is when the agent was asked for an answer, or last added to its snapshot.
 	waitingSince time.Time
+	opened       time.Time
 
 	// These are from the last round.
 	usable   map[string]*providerClient
@@ -53,10 +57,12 @@ type session struct {
 	rejected, oversized, failedListings int
 }
 
-func newSession(t *tenant, m *mirror, dryRun bool, send func(*pb.SyncResponse) error, log *zap.Logger) *session {
+func newSession(v *visit, dryRun bool, send func(*pb.SyncResponse) error, log *zap.Logger) *session {
+	t := v.tenant.Load()
 	s := &session{
-		tenant: t, settings: t.settings, dryRun: dryRun, send: send, log: log,
-		mirror: m, unschedulable: unschedulablePods{}, calls: newDispatcher(t, log), waitingSince: time.Now(),
+		visit: v, tenant: t, settings: t.settings, dryRun: dryRun, send: send, log: log,
+		mirror: newMirror(t.maxObjects), holdings: newHoldings(), unschedulable: unschedulablePods{},
+		calls: newDispatcher(t, log), waitingSince: time.Now(), opened: time.Now(),
 	}
 	if dryRun {
 		s.settings = forceDryRun(s.settings)
@@ -91,7 +97,7 @@ func (s *session) run(ctx context.Context, requests <-chan request) error {
 		case r := <-requests:
 			err = r.err
 			if err == nil {
-				err = s.handle(ctx, r.message)
+				err = s.takeIn(ctx, r.encoded)
 			}
 		case a := <-s.calls.answers:
 			a.record(time.Now())
@@ -126,14 +132,36 @@ func (s *session) awaited() string {
 	return ""
 }
 
-func (s *session) handle(ctx context.Context, request *pb.SyncRequest) error {
+// takeIn decodes and handles one message, within the cluster's limits.
+func (s *session) takeIn(ctx context.Context, encoded []byte) error {
+	if !s.mirror.whole && time.Since(s.opened) > snapshotTimeout {
+		return status.Errorf(codes.DeadlineExceeded, "the agent did not end its snapshot within %s", snapshotTimeout)
+	}
+	return s.visit.compute(func(turn context.Context) error {
+		request := &pb.SyncRequest{}
+		weight, err := s.visit.decode(turn, syncScale, encoded, request)
+		if err != nil {
+			return err
+		}
+		if err := s.holdings.follow(turn, request, weight); err != nil {
+			return err
+		}
+		if err := s.handle(ctx, turn, request); err != nil {
+			return err
+		}
+		return s.visit.hold(s.holdings.total)
+	})
+}
+
+// handle does its own work under turn, and starts provider calls under ctx.
+func (s *session) handle(ctx, turn context.Context, request *pb.SyncRequest) error {
 	switch m := request.GetMessage().(type) {
 	case *pb.SyncRequest_Hello:
 		return malformed("a second hello came")
 	case *pb.SyncRequest_SnapshotChunk:
 		s.waitingSince = time.Now()
 		s.unschedulable.observe(m.SnapshotChunk)
-		return s.mirror.addChunk(m.SnapshotChunk)
+		return s.mirror.addChunk(turn, m.SnapshotChunk)
 	case *pb.SyncRequest_SnapshotEnd:
 		s.waitingSince = time.Now()
 		return s.mirror.endSnapshot(m.SnapshotEnd)
@@ -142,7 +170,7 @@ func (s *session) handle(ctx context.Context, request *pb.SyncRequest) error {
 		if newDemand || progress && s.growing {
 			s.pace.Batch(time.Now())
 		}
-		return s.mirror.addDelta(m.Delta)
+		return s.mirror.addDelta(turn, m.Delta)
 	case *pb.SyncRequest_Committed:
 		return s.takeCommitted(ctx, m.Committed)
 	}
@@ -151,7 +179,7 @@ func (s *session) handle(ctx context.Context, request *pb.SyncRequest) error {
 
 // takeCommitted takes in the ledger as the agent has stored it.
 func (s *session) takeCommitted(ctx context.Context, committed *pb.Committed) error {
-	if err := s.checkCommitted(committed); err != nil {
+	if err := cmp.Or(s.checkCommitted(committed), s.tenant.checkRecords(committed.GetLedger())); err != nil {
 		return err
 	}
 	ledger, now := committed.GetLedger(), time.Now()

@@ -10,64 +10,56 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// How long an agent may keep the server waiting before its stream is ended.
-const (
-	helloTimeout = 30 * time.Second
-	stallTimeout = 2 * time.Minute
-)
-
-// Sync serves one agent's stream.
-func (s *Server) Sync(stream pb.DecisionService_SyncServer) error {
-	if s.life.Err() != nil {
-		return errClosed
+// sync serves one agent's stream.
+func (s *Server) sync(ctx context.Context, read reader, send func(*pb.SyncResponse) error) error {
+	cluster, err := s.host(ctx, func(v *visit) error {
+		var requests <-chan request
+		var hello *pb.Hello
+		t, err := s.admit(v, func(t *tenant) error { return v.take(t.streams, "streams for one cluster") }, func() (_ string, err error) {
+			requests = receive(v.ctx, read)
+			hello, err = greet(v.ctx, requests)
+			return hello.GetCluster(), err
+		})
+		if err != nil {
+			return err
+		}
+		if err := s.seats.take(t); err != nil {
+			return err
+		}
+		defer s.seats.release(t)
+		return t.serve(v, hello, requests, func(response *pb.SyncResponse) error {
+			return v.within(stallTimeout, "read its plans", func() error { return send(response) })
+		})
+	})
+	if errors.Is(err, io.EOF) {
+		err = nil
 	}
-	ctx, leave := s.enter(stream.Context())
-	defer leave()
-	if err := s.streams.take("streams on one server"); err != nil {
-		s.metrics.streamEnded("", err)
-		return err
-	}
-	defer s.streams.release()
-
-	requests := receive(ctx, stream)
-	t, hello, err := s.greet(ctx, requests)
-	if err != nil {
-		err = streamStatus(err)
-		s.metrics.streamEnded("", err)
-		return err
-	}
-	err = streamStatus(s.serve(ctx, t, hello, requests, stream.Send))
-	s.metrics.streamEnded(t.name, err)
+	err = statusOf(err, codes.Internal)
+	s.metrics.streamEnded(cluster, err)
 	return err
 }
 
-func streamStatus(err error) error {
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return statusOf(err, codes.Internal)
-}
-
 type request struct {
-	message *pb.SyncRequest
+	encoded []byte
 	err     error
 }
 
-// receive reads a stream until it fails. It decodes one message ahead, and leaves the rest to
+// receive reads a stream until it fails. It reads one message ahead, and leaves the rest to
 // gRPC's flow control.
-func receive(ctx context.Context, stream pb.DecisionService_SyncServer) <-chan request {
+func receive(ctx context.Context, read reader) <-chan request {
 	requests := make(chan request)
 	go func() {
 		for {
-			message, err := stream.Recv()
+			encoded, err := read()
 			select {
-			case requests <- request{message, err}:
+			case requests <- request{encoded, err}:
 			case <-ctx.Done():
 				return
 			}
@@ -79,50 +71,37 @@ func receive(ctx context.Context, stream pb.DecisionService_SyncServer) <-chan r
 	return requests
 }
 
-func (s *Server) greet(ctx context.Context, requests <-chan request) (*tenant, *pb.Hello, error) {
+func greet(ctx context.Context, requests <-chan request) (*pb.Hello, error) {
 	select {
 	case <-ctx.Done():
-		return nil, nil, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case <-time.After(helloTimeout):
-		return nil, nil, status.Errorf(codes.DeadlineExceeded, "no hello came within %s", helloTimeout)
+		return nil, status.Errorf(codes.DeadlineExceeded, "no hello came within %s", helloTimeout)
 	case first := <-requests:
 		if first.err != nil {
-			return nil, nil, first.err
+			return nil, first.err
 		}
-		hello := first.message.GetHello()
-		if hello == nil {
-			return nil, nil, malformed("a stream must begin with a hello")
+		var message pb.SyncRequest
+		if len(first.encoded) > maxHelloBytes || proto.Unmarshal(first.encoded, &message) != nil || message.GetHello() == nil {
+			return nil, malformed("a stream must begin with a hello, of %d KiB at most", maxHelloBytes>>10)
 		}
-		t, err := s.authorize(ctx, hello.GetCluster())
-		return t, hello, err
+		return message.GetHello(), nil
 	}
 }
 
-func (s *Server) serve(ctx context.Context, t *tenant, hello *pb.Hello, requests <-chan request, send func(*pb.SyncResponse) error) error {
-	if err := t.streams.take("streams for one cluster"); err != nil {
-		return err
-	}
-	s.metrics.streams.WithLabelValues(t.name).Inc()
-	defer func() {
-		t.streams.release()
-		s.metrics.streams.WithLabelValues(t.name).Dec()
-		if len(t.streams) == 0 {
-			s.metrics.forget(t.name)
-		}
-	}()
-
+func (t *tenant) serve(v *visit, hello *pb.Hello, requests <-chan request, send func(*pb.SyncResponse) error) error {
 	log := t.log.With(zap.String("agent", listing.Clip(hello.GetAgent())))
 	log.Info("an agent connected", zap.String("version", listing.Clip(hello.GetVersion())), zap.Bool("dryRun", hello.GetDryRun()))
 	defer log.Info("an agent's stream ended")
 	if slices.ContainsFunc(hello.GetKinds(), func(kind pb.Kind) bool { return !deltas.Known(kind) }) {
 		log.Warn("the agent watches kinds that this server does not know, so they are passed over; upgrade the server")
 	}
-	session := newSession(t, newMirror(s.maxObjects), hello.GetDryRun(), withHello(send), log)
+	session := newSession(v, hello.GetDryRun(), withHello(send), log)
 	session.agentLacks = deltas.Lacking(hello)
 	if len(session.agentLacks) > 0 {
 		log.Info("the agent is of an earlier release, so fewer nodes can be drained", zap.Stringers("lacks", session.agentLacks))
 	}
-	return session.run(ctx, requests)
+	return session.run(v.ctx, requests)
 }
 
 // withHello adds the server's hello to the first round. In a response of its own, an agent that

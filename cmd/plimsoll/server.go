@@ -17,7 +17,6 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/process/logging"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
 	"github.com/plimsoll-dev/plimsoll/internal/process/version"
-	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	"github.com/plimsoll-dev/plimsoll/server"
 )
 
@@ -58,6 +57,8 @@ file; the decision flags are then the defaults that each cluster's settings over
 	flags.StringVar(&c.clustersFile, "clusters", "", "YAML `FILE` that gives each of several clusters its providers, groups and settings")
 	flags.DurationVar(&c.config.ProviderTimeout, "provider-timeout", server.DefaultProviderTimeout, "longest time for one listing or one attempt at a provider call")
 	flags.IntVar(&c.config.MaxObjects, "max-cluster-objects", server.DefaultMaxObjects, "most nodes, pods and other objects that one cluster may have")
+	flags.IntVar(&c.config.MaxClusterMiB, "max-cluster-mib", server.DefaultMaxClusterMiB, "most memory that one copy of a cluster may take, and one decision beside it, in MiB")
+	flags.DurationVar(&c.config.MaxDecisionTime, "max-decision-time", server.DefaultMaxDecisionTime, "longest that one decision may compute; waiting for other clusters does not count")
 	flags.IntVar(&c.config.MaxStreams, "max-streams", server.DefaultMaxStreams, "most agents that may be connected at once")
 	c.security.AddServerFlags(flags)
 	c.providerSecurity.AddClientFlags(flags, "provider-", "providers")
@@ -69,8 +70,8 @@ file; the decision flags are then the defaults that each cluster's settings over
 }
 
 func (c *serverCommand) run(ctx context.Context, stderr io.Writer) error {
-	if c.config.ProviderTimeout <= 0 || c.config.MaxObjects <= 0 || c.config.MaxStreams <= 0 {
-		return errors.New("--provider-timeout, --max-cluster-objects and --max-streams must be above zero")
+	if c.config.ProviderTimeout <= 0 || c.config.MaxObjects <= 0 || c.config.MaxClusterMiB <= 0 || c.config.MaxDecisionTime <= 0 || c.config.MaxStreams <= 0 {
+		return errors.New("--provider-timeout, --max-cluster-objects, --max-cluster-mib, --max-decision-time and --max-streams must be above zero")
 	}
 	log, err := c.logging.New(stderr)
 	if err != nil {
@@ -124,11 +125,12 @@ func (c *serverCommand) serve(ctx context.Context, log *zap.Logger, registry *tr
 	defer service.Close()
 	front, err := transport.NewServer(transport.ServerOptions{
 		Security: c.security, Logger: log, Metrics: registry, Authenticate: transport.RequireName,
+		Throttle: len(c.config.Clusters) > 1,
 	})
 	if err != nil {
 		return err
 	}
-	pb.RegisterDecisionServiceServer(front, service)
+	service.Register(front)
 	listener, err := transport.Listen(ctx, c.listen, c.security)
 	if err != nil {
 		return err
@@ -143,7 +145,7 @@ func (c *serverCommand) serve(ctx context.Context, log *zap.Logger, registry *tr
 	// Streams never end by themselves, so a graceful stop has to end them.
 	defer context.AfterFunc(ctx, service.Close)()
 	parts.Go(func() error { return front.Serve(ctx, listener) })
-	parts.Go(func() error { return transport.ServeMonitoring(ctx, c.metricsAddress, registry, nil, ctx.Err) })
+	parts.Go(func() error { return transport.ServeMonitoring(ctx, c.metricsAddress, registry, service.Live, ctx.Err) })
 	parts.Go(func() error { return c.security.Reloader.Run(ctx) })
 	return parts.Wait()
 }

@@ -92,6 +92,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} groups of {{ $labels.cluster }} are held back."
+  - alert: PlimsollDecisionsAborted
+    expr: sum by (cluster, reason) (increase(plimsoll_server_decisions_aborted_total[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "The server ended a decision for {{ $labels.cluster }} before it was made: {{ $labels.reason }}."
   - alert: PlimsollSlowRounds
     expr: histogram_quantile(0.9, sum by (cluster, le) (rate(plimsoll_server_round_duration_seconds_bucket[10m]))) > 10
     for: 30m
