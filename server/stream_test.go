@@ -16,6 +16,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -209,6 +210,7 @@ func FuzzSync(f *testing.F) {
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
+		stall.Limit(t)
 		synctest.Test(t, func(t *testing.T) {
 			cloud := newCloud(group("a", 1), group("b", 0), group("theirs", 1))
 			server := must(New(Config{Clusters: []Cluster{cluster("c", cloud.as(t, "p", "a", "b"))}, MaxObjects: 3}))

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/admission"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -114,13 +114,13 @@ func (s *State) describedTemplate(from *providerv1.Template) (*pb.NodeTemplate, 
 
 func parseInto(into *pb.Resources, quantities map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(quantities)) {
-		quantity, err := resource.ParseQuantity(quantities[name])
-		if err != nil || quantity.Sign() < 0 || quantity.AsApproximateFloat64() > 1e15 {
+		size, err := quantity.Parse(quantities[name])
+		if err != nil || size.Sign() < 0 || size.AsApproximateFloat64() > 1e15 {
 			return fmt.Errorf("its template's %s is %.40q, which is no amount that a node can have", name, quantities[name])
 		}
-		amount := quantity.Value()
+		amount := size.Value()
 		if name == "cpu" {
-			amount = quantity.MilliValue()
+			amount = size.MilliValue()
 		}
 		withAmount(into, name, amount)
 	}

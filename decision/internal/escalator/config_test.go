@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 const oneGroup = `node_groups:
@@ -116,6 +118,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		config, err := Parse(text)
 		if err != nil {
 			return

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -142,6 +143,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte("plimsoll-ledger 2\n"), false)
 	f.Add(must(proto.Marshal(must(ledger.Decode(first)))), true)
 	f.Fuzz(func(t *testing.T, data []byte, wrap bool) {
+		stall.Limit(t)
 		if wrap { // The checksum would otherwise keep every mutation from the message's parser.
 			data = stored(data)
 		}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
@@ -21,9 +21,6 @@ const (
 	// A template is copied into the ledger, whose size is limited for all of a cluster's groups together.
 	maxTemplateBytes = 64 << 10
 )
-
-// longExponent finds quantities such as 1e-999999999, which take minutes to parse.
-var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 // Check says what is wrong with one group's description, or returns nil.
 func Check(group *providerpb.Group) error {
@@ -124,12 +121,12 @@ func checkQuantities(quantities map[string]string) error {
 
 // IsAmount reports whether text is a quantity that a template may have.
 func IsAmount(text string) bool {
-	if len(text) > 40 || longExponent.MatchString(text) {
+	if len(text) > 40 {
 		return false
 	}
-	quantity, err := resource.ParseQuantity(text)
+	amount, err := quantity.Parse(text)
 	// The upper bound keeps thousandths within an int64.
-	return err == nil && quantity.Sign() >= 0 && quantity.CmpInt64(resource.MaxMilliValue) <= 0
+	return err == nil && amount.Sign() >= 0 && amount.CmpInt64(resource.MaxMilliValue) <= 0
 }
 
 func checkInstances(group *providerpb.Group) error {

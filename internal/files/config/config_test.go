@@ -14,6 +14,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/files/options"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 func load(args ...string) (settings.Settings, error) {
@@ -200,6 +201,7 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Add("gpu-total: [a:0:1]\nnode-groups: {g: &x {dry-run: on}, h: *x}")
 	f.Fuzz(func(t *testing.T, document string) {
+		stall.Limit(t)
 		first, err := Apply(settings.Default(), []byte(document), NoFiles)
 		if err != nil {
 			return

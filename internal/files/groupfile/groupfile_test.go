@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -183,6 +184,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Add("nodeGroups: &a [*a, {<<: *a}, ~, {? [x] : y}]")
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		file, err := groupfile.Parse("f", []byte(text))
 		if err != nil {
 			return

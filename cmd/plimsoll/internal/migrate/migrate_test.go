@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 func deployment(container string) string {
@@ -93,6 +95,7 @@ func FuzzValues(f *testing.F) {
 	f.Add(deployment(`args: [--cloud-provider=aws, '--nodes=1:5:pool', --expander, 'grpc,priority', "--note=a\nb: c"], env: [{name: AWS_REGION, value: r}]`))
 	f.Add(deployment(`command: [sh, -c, "cluster-autoscaler --max-nodes-total=$N --scale-down-enabled"], env: [{name: 'N', value: '7'}]`))
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		out, _, err := Values([]string{"-"}, strings.NewReader(text))
 		if err != nil {
 			return

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/process/transport"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 var defaults = Defaults{Settings: settings.Default(), Security: transport.Security{CAFile: "flag.crt"}}
@@ -114,6 +115,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		// With no folder, settings may name no file, so nothing is opened.
 		if file, err := parse([]byte(text), "", defaults); err == nil && len(file.Clusters) == 0 {
 			t.Error("a file with no cluster was accepted")

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -99,6 +100,7 @@ func FuzzRead(f *testing.F) {
 	f.Add("{kind: StatefulSet, metadata: {name: s}, spec: {volumeClaimTemplates: [{spec: {storageClassName: zonal}}], " + template + "}}")
 	f.Add("{kind: Pod, metadata: {name: db-0}, spec: {containers: [{}], volumes: [{name: v, ephemeral: {volumeClaimTemplate: {}}}]}}")
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		added, _, err := add(text)
 		if err != nil {
 			return

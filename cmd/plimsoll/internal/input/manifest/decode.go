@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 )
 
 var (
@@ -41,20 +42,14 @@ type valueError string
 
 func (e valueError) Error() string { return string(e) }
 
-const maxQuantityLength = 64
-
-// longExponent finds quantities such as 1e-999999999, which take minutes to parse.
-var longExponent = regexp.MustCompile(`[eE][+-]?\d{3}`)
-
 func decodeQuantity(dec *jsontext.Decoder, q *resource.Quantity) error {
 	text, isNull, err := readScalar(dec)
 	if err != nil || isNull {
 		return err
 	}
-	quick := len(text) <= maxQuantityLength && (!strings.ContainsAny(text, "eE") || !longExponent.MatchString(text))
 	// The parser takes a bare suffix, which is what a template with a missing value leaves, for zero.
-	if quick && strings.ContainsAny(text, "0123456789") {
-		if *q, err = resource.ParseQuantity(strings.TrimSpace(text)); err == nil {
+	if strings.ContainsAny(text, "0123456789") {
+		if *q, err = quantity.ParseStored(strings.TrimSpace(text)); err == nil {
 			return nil
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -79,6 +80,7 @@ func FuzzDecode(f *testing.F) {
 	_, text := sample(f)
 	f.Add([]byte(text))
 	f.Fuzz(func(t *testing.T, text []byte) {
+		stall.Limit(t)
 		if s, _, err := Decode(text); err == nil && (s.Groups == nil || s.Cluster == nil || s.Now.IsZero()) {
 			t.Errorf("accepted %+v", s)
 		}

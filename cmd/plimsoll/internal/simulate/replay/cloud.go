@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
@@ -63,11 +64,11 @@ func (w *world) addGroup(index int) error {
 	sizes := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(defaultPodSlots, resource.DecimalSI)}
 	for i, given := range []map[string]string{g.Template.GetAllocatable(), g.Template.GetCapacity()} {
 		for name, text := range given {
-			quantity, err := resource.ParseQuantity(text)
+			size, err := quantity.Parse(text)
 			if err != nil {
 				return fmt.Errorf("%s: group %q: %s: %w", w.Groups.Name, g.Name, name, err)
 			}
-			sizes[corev1.ResourceName(name)] = quantity
+			sizes[corev1.ResourceName(name)] = size
 		}
 		if g.capacity = trim.Resources(sizes); i == 0 {
 			g.allocatable = g.capacity

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/simulate/trace"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 var spellings = map[string]string{
@@ -101,6 +102,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		got, err := trace.Parse("t.csv", []byte(text))
 		if err != nil {
 			return

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 )
 
 // maxAmount keeps the sum of any trace's requests within an int64.
@@ -83,7 +83,7 @@ func (n numbers) quantity(cell string, scale float64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	unit, err := resource.ParseQuantity("1" + suffix)
+	unit, err := quantity.Parse("1" + suffix)
 	if err != nil {
 		return 0, errors.New("is not a Kubernetes quantity, such as 2, 500m, 512Mi or 4G")
 	}
