@@ -21,6 +21,7 @@ func parsePriorities(text string) (map[int32][]*regexp.Regexp, error) {
 		return nil, fmt.Errorf("%q: %w", keys.PriorityKey, err)
 	}
 	priorities := map[int32][]*regexp.Regexp{}
+	var patterns patternReader
 	given := map[int64]bool{}
 	for _, entry := range root.Entries() {
 		priority, err := strconv.ParseInt(entry.KeyValue.Resolved(), 10, 32)
@@ -31,7 +32,7 @@ func parsePriorities(text string) (map[int32][]*regexp.Regexp, error) {
 		}
 		given[priority] = true
 		for _, item := range entry.Items() {
-			pattern, err := regexp.Compile(item.Text())
+			pattern, err := patterns.compile(item.Text())
 			if err != nil {
 				return nil, fmt.Errorf("priority %d: %w", priority, err)
 			}

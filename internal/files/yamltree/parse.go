@@ -71,6 +71,16 @@ func nextDocument(decoder *yaml.Decoder, text []byte) (Value, error) {
 }
 
 // Aliases can make a short text stand for a huge or an endless tree. These bound the work on one.
-const maxDepth = 200
+const (
+	maxDepth = 200
+	// A long text counts as many visits, since whoever reads it goes through all of it each time.
+	bytesPerVisit = 16
+	// A list's items are all held at once, at every level of a cycle.
+	visitsPerItem = 3
+	// Every value holds its own copy of its path, which is only for faults.
+	maxPathBytes = 200
+)
+
+const tooManyVisits = "aliases repeat too much of the file"
 
 func visitsAllowed(textBytes int) int { return 2*textBytes + min(100*textBytes, 2<<20) }

@@ -73,7 +73,7 @@ func (v Value) Failf(format string, args ...any) {
 // `group "gpu"`, in place of the path so far.
 func (v Value) Titled(noun, key string) Value {
 	v.subject, v.path = v.path, ""
-	if v.Present() && v.node.Kind == yaml.MappingNode {
+	if v.fault == nil && v.Present() && v.node.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(v.node.Content, 2) {
 			if pair[0].Value == key && pair[1].Value != "" {
 				v.subject = fmt.Sprintf("%s %q", noun, pair[1].Value)
@@ -92,6 +92,9 @@ func (v Value) SkippingNulls() Value {
 
 // child returns a value below v, which is absent for a nil node.
 func (v Value) child(path string, line int, node *yaml.Node) Value {
+	if len(path) > maxPathBytes {
+		path = strings.ToValidUTF8(path[:maxPathBytes], "")
+	}
 	v.path, v.line, v.node, v.written = path, line, nil, node != nil
 	if node == nil {
 		return v
@@ -100,13 +103,13 @@ func (v Value) child(path string, line int, node *yaml.Node) Value {
 		node = node.Alias
 	}
 	v.depth++
-	v.visitsLeft--
+	v.visitsLeft -= 1 + len(node.Value)/bytesPerVisit
 	switch {
 	case v.depth > maxDepth:
 		v.path = fmt.Sprintf("%.80s", path) // All of it would fill a screen.
 		v.Failf("is in a cycle of aliases, or is nested more than %d deep", maxDepth)
 	case v.visitsLeft < 0:
-		v.Failf("aliases repeat too much of the file")
+		v.Failf(tooManyVisits)
 	case node.ShortTag() != "!!null":
 		v.node = node
 	}
@@ -117,7 +120,7 @@ func (v Value) below(key string) string {
 	if v.path == "" {
 		return key
 	}
-	return v.path + "." + key
+	return v.path + "." + key[:min(len(key), maxPathBytes)]
 }
 
 // is reports whether there is a value of that kind to read. After a fault there is none.
@@ -190,6 +193,10 @@ func (v Value) Fields(known ...string) map[string]Value {
 // Items are a list's values.
 func (v Value) Items() []Value {
 	if !v.is(yaml.SequenceNode, "a list") {
+		return nil
+	}
+	if v.visitsLeft -= visitsPerItem * len(v.node.Content); v.visitsLeft < 0 {
+		v.Failf(tooManyVisits)
 		return nil
 	}
 	var items []Value

@@ -74,10 +74,12 @@ func TestAliasesCannotMakeEndlessWork(t *testing.T) {
 	for i := range 60 {
 		doubling += fmt.Sprintf("- &a%d [*a%d, *a%[2]d]\n", i+1, i)
 	}
+	longText := "[&a " + strings.Repeat("x", 100_000) + strings.Repeat(", *a", 10_000) + "]"
 	for text, want := range map[string]string{
 		"a: &a {b: *a}":        "in a cycle of aliases",
 		"a: &a {<<: [*a, *a]}": "in a cycle of aliases",
 		doubling:               "aliases repeat too much",
+		longText:               "aliases repeat too much",
 	} {
 		root := parse(t, text)
 		flatten(root)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -79,16 +80,11 @@ func parseAmount(name, text string) (int64, error) {
 	return parseQuantity(parts[1]+parts[2], name == vcore)
 }
 
-// quantity bounds the exponent, on which the time to parse one depends.
-var quantity = regexp.MustCompile(`^\+?[\d.]{1,40}([a-zA-Z]{0,2}|[eE][-+]?\d{1,2})$`)
-
 func parseQuantity(text string, milli bool) (int64, error) {
-	if !quantity.MatchString(text) {
+	parsed, err := quantity.Parse(text)
+	// The parser takes a bare suffix for zero.
+	if err != nil || parsed.Sign() < 0 || !strings.ContainsAny(text, "0123456789") {
 		return 0, errors.New("must be a quantity that is not negative")
-	}
-	parsed, err := resource.ParseQuantity(text)
-	if err != nil {
-		return 0, errors.New("must be a quantity")
 	}
 	scale, most := resource.Scale(0), int64(math.MaxInt64)
 	if milli {
@@ -108,6 +104,9 @@ func namespaceMax(annotations map[string]string) ([]limit, error) {
 		maps.DeleteFunc(amounts, func(_, amount string) bool { return amount == "" })
 	} else if json.Unmarshal([]byte(text), &amounts) != nil {
 		return nil, fmt.Errorf(`%s must be JSON with its amounts in quotes, such as {"cpu": "8"}`, keys.YuniKornNamespaceQuota)
+	}
+	if len(amounts) > maxLimits {
+		return nil, fmt.Errorf("it names more than %d resources", maxLimits)
 	}
 	var limits []limit
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {

@@ -14,6 +14,15 @@ import (
 
 const root = "root"
 
+// These bound what a file costs to keep, however its aliases repeat, and what placing one pod costs.
+const (
+	maxQueues    = 20_000
+	maxPathBytes = 1024
+	maxRules     = 100
+	maxLimits    = 64  // of one queue
+	maxRemarks   = 100 // faults, and warnings
+)
+
 // Config is YuniKorn's queues file.
 type Config struct {
 	// queues are by full name, in lower case.
@@ -99,16 +108,22 @@ func nameOf(v yamltree.Value) string {
 type reader struct {
 	*Config
 	faults []error
+	// rulesRead counts parent rules too.
+	rulesRead int
 }
 
 func newReader() *reader { return &reader{Config: &Config{queues: map[string]*configured{}}} }
 
 func (r *reader) fail(place, format string, args ...any) {
-	r.faults = append(r.faults, fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...)))
+	if len(r.faults) < maxRemarks {
+		r.faults = append(r.faults, fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...)))
+	}
 }
 
 func (r *reader) warn(place, format string, args ...any) {
-	r.Warnings = append(r.Warnings, place+": "+fmt.Sprintf(format, args...))
+	if len(r.Warnings) < maxRemarks {
+		r.Warnings = append(r.Warnings, place+": "+fmt.Sprintf(format, args...))
+	}
 }
 
 // fields returns the keys that YuniKorn has, and warns of others, since a misspelt one would lift a limit.
@@ -144,7 +159,7 @@ func (r *reader) readPartition(v yamltree.Value) {
 var queueName = regexp.MustCompile(`^[\w:#/@-]{1,64}$`)
 
 func validPath(path string) bool {
-	return !slices.ContainsFunc(strings.Split(path, "."), func(name string) bool { return !queueName.MatchString(name) })
+	return len(path) <= maxPathBytes && !slices.ContainsFunc(strings.Split(path, "."), func(name string) bool { return !queueName.MatchString(name) })
 }
 
 func (r *reader) readQueue(path string, v yamltree.Value, childMax []limit) {
@@ -183,6 +198,11 @@ func (r *reader) readChildren(path string, children []yamltree.Value, childMax [
 			r.fail("queue "+path, "its child's name %.70q must be 1 to 64 letters, digits or _:#/@-", name)
 		case r.queues[childPath] != nil:
 			r.fail("queue "+path, "it has two children named %s, letter case aside", name)
+		case len(childPath) > maxPathBytes:
+			r.fail("queue "+path, "its child's full name is longer than %d bytes", maxPathBytes)
+		case len(r.queues) >= maxQueues:
+			r.fail("the partition", "it has more than %d queues", maxQueues)
+			return
 		default:
 			r.readQueue(childPath, child, childMax)
 		}
@@ -196,6 +216,10 @@ func (r *reader) maxOf(place string, resources yamltree.Value) yamltree.Value {
 func (r *reader) readMax(place string, most yamltree.Value) []limit {
 	var limits []limit
 	_, amounts := most.Split()
+	if len(amounts) > maxLimits {
+		r.fail(place, "its max names more than %d resources", maxLimits)
+		return nil
+	}
 	for _, entry := range amounts {
 		name := entry.Key
 		amount, err := parseAmount(name, entry.Text())
@@ -217,6 +241,12 @@ func (r *reader) readMax(place string, most yamltree.Value) []limit {
 }
 
 func (r *reader) readRule(place string, v yamltree.Value) *rule {
+	if r.rulesRead++; r.rulesRead > maxRules {
+		if r.rulesRead == maxRules+1 {
+			r.fail("the partition", "it has more than %d placement rules", maxRules)
+		}
+		return nil
+	}
 	fields := r.fields(place, v, "name", "value", "create", "parent", "filter")
 	name, value := fields["name"].Text(), fields["value"].Text()
 	filter, _ := fields["filter"].Split("type", "users", "groups")

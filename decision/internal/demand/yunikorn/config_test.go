@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 )
 
 const tree = `
@@ -168,6 +169,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(text, "root.team.a", "")
 	}
 	f.Fuzz(func(t *testing.T, text, request, parentQueue string) {
+		stall.Limit(t)
 		config, err := Parse(text)
 		if err != nil {
 			return
@@ -191,6 +193,7 @@ func FuzzAnnotations(f *testing.F) {
 	f.Add(`{"cpu": "1.5", "memory": "2Gi"}`)
 	f.Add(`[{"name": "workers", "minMember": 4, "minResource": {"cpu": 1, "memory": "1e3"}}]`)
 	f.Fuzz(func(t *testing.T, text string) {
+		stall.Limit(t)
 		limits, _ := namespaceMax(map[string]string{keys.YuniKornNamespaceQuota: text})
 		if slices.ContainsFunc(limits, func(l limit) bool { return l.max < 0 }) {
 			t.Fatalf("the limits are %v", limits)
@@ -202,4 +205,32 @@ func FuzzAnnotations(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAShortFileCannotStandForAHugeOne(t *testing.T) {
+	stall.Limit(t)
+	numbered := func(format string, count int) string {
+		var all []string
+		for i := range count {
+			all = append(all, fmt.Sprintf(format, i))
+		}
+		return strings.Join(all, ", ")
+	}
+	leaves := "{name: first, queues: &leaves [" + numbered("{name: q%d}", 200) + "]}, "
+	for want, text := range map[string]string{
+		"more than 20000 queues":        file(leaves+numbered("{name: p%d, queues: *leaves}", 200), ""),
+		"longer than 1024 bytes":        file(strings.Repeat("{name: "+strings.Repeat("x", 64)+", queues: [", 20)+strings.Repeat("]}", 20), ""),
+		"more than 100 placement rules": file(tree, "&r {name: user}"+strings.Repeat(", *r", 100)),
+		"more than 64 resources":        withMax(numbered("r%d: 1", 65)),
+	} {
+		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.200v, want %q", err, want)
+		}
+	}
+	if config := parse(t, file("{name: a, "+numbered("k%d: 1", 1000)+"}", "")); len(config.Warnings) != maxRemarks {
+		t.Errorf("%d warnings", len(config.Warnings))
+	}
+	if _, err := namespaceMax(map[string]string{keys.YuniKornNamespaceQuota: "{" + numbered(`"r%d": "1"`, 65) + "}"}); err == nil {
+		t.Error("a quota of 65 resources was read")
+	}
 }

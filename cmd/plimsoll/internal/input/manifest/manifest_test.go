@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -224,6 +226,7 @@ func FuzzReadDump(f *testing.F) {
 	}
 	f.Add(asYAML(f, podList(2)))
 	f.Fuzz(func(t *testing.T, text []byte) {
+		stall.Limit(t)
 		dump, err := ReadDump([]string{Stdin}, bytes.NewReader(text))
 		if err != nil {
 			return
@@ -250,4 +253,21 @@ func FuzzReadDump(f *testing.F) {
 			t.Errorf("%d objects when parsed whole, %d item by item", whole, split)
 		}
 	})
+}
+
+func TestLargeYAMLTakesNoEndlessWork(t *testing.T) {
+	stall.Limit(t)
+	repeated := "kind: ConfigMap\nmetadata: {name: c}\nx: [&a " + strings.Repeat("x", 100_000) + strings.Repeat(", *a", 900) + "]"
+	if _, err := ReadDump([]string{Stdin}, strings.NewReader(repeated)); err == nil || !strings.Contains(err.Error(), "aliases repeat too much") {
+		t.Errorf("got %v", err)
+	}
+	// Whoever writes "<<:" in a value has the keys checked a second time.
+	var wide strings.Builder
+	wide.WriteString("kind: ConfigMap\nmetadata: {name: c}\ndata:\n  note: '<<:'\n")
+	for i := range 200_000 {
+		fmt.Fprintf(&wide, "  k%06d: ''\n", i)
+	}
+	if dump, err := ReadDump([]string{Stdin}, strings.NewReader(wide.String())); err != nil || len(dump.ConfigMaps) != 1 {
+		t.Errorf("got %v", err)
+	}
 }
