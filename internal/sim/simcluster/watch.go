@@ -9,12 +9,16 @@ import (
 	"io"
 	"reflect"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
+
+// bookmarkLead is how long before the end of a watch its last bookmark comes.
+const bookmarkLead = 2 * time.Second
 
 // watcher is the body of a watch's response. Its queue has no bound, so a slow reader loses
 // nothing and holds up no writer.
@@ -23,10 +27,11 @@ type watcher struct {
 	request *request
 	done    <-chan struct{}
 	cancel  context.CancelFunc
-	// queue is guarded by the cluster's lock; frames belongs to the reader.
-	queue  []watch.Event
-	queued chan struct{}
-	frames bytes.Buffer
+	// timeout and queue are guarded by the cluster's lock; frames belongs to the reader.
+	timeout *time.Timer
+	queue   []watch.Event
+	queued  chan struct{}
+	frames  bytes.Buffer
 }
 
 func (c *Cluster) watch(ctx context.Context, r *request) (*watcher, error) {
@@ -57,7 +62,22 @@ func (c *Cluster) watch(ctx context.Context, r *request) (*watcher, error) {
 	ctx, w.cancel = context.WithCancel(ctx)
 	w.done = ctx.Done()
 	s.watchers[w] = true
+	if seconds, err := strconv.Atoi(r.query.Get("timeoutSeconds")); err == nil {
+		w.timeout = time.AfterFunc(time.Duration(seconds)*time.Second-bookmarkLead, w.expire)
+	}
 	return w, nil
+}
+
+// expire ends a watch that has a timeout, with a bookmark first if it takes them.
+func (w *watcher) expire() {
+	w.cluster.With(func(s *Store) {
+		if w.request.query.Get("allowWatchBookmarks") == "true" {
+			bookmark := w.request.kind.empty()
+			bookmark.SetResourceVersion(strconv.Itoa(s.revision))
+			w.push(watch.Bookmark, bookmark)
+		}
+		w.timeout = time.AfterFunc(bookmarkLead, w.cancel)
+	})
 }
 
 func (w *watcher) offerAll(s *Store) {
@@ -125,6 +145,10 @@ func (w *watcher) frame(event watch.Event) error {
 // Close ends the watch.
 func (w *watcher) Close() error {
 	w.cancel()
-	w.cluster.With(func(s *Store) { delete(s.watchers, w) })
+	w.cluster.With(func(s *Store) {
+		if delete(s.watchers, w); w.timeout != nil {
+			w.timeout.Stop()
+		}
+	})
 	return nil
 }
