@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/actuator"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -58,6 +59,7 @@ func (a *agent) standDown(ctx context.Context, cause error) error {
 	step := func(failure string, do func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(ctx, standDownStep)
 		defer cancel()
+		defer watchdog.Await(ctx)()
 		if err := do(ctx); err != nil {
 			a.Logger.Warn(failure, zap.Error(err))
 		}

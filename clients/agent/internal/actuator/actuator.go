@@ -20,6 +20,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -106,12 +107,15 @@ func (a *Actuator) Run(ctx context.Context) {
 
 // pass takes one look at the ledger and the nodes, and reports whether it left work for later.
 func (a *Actuator) pass(ctx context.Context, ledger *pb.Ledger) (unfinished bool, err error) {
+	lasting := ctx // A drain outlives the pass, and its progress is not the pass's.
+	ctx, done := watchdog.Watch(ctx, watchdog.Actuator, "tainting and deleting nodes")
+	defer done()
 	nodes, members := a.Cache.Nodes(), guard.MembersOf(ledger)
 	a.stopCancelledDrains(ledger)
 	refused := a.admitDrains(ledger, members, nodes)
 	unfinished, taintErr := a.syncTaints(ctx, ledger, members, nodes)
 	errs := []error{taintErr}
-	for _, r := range slices.Concat(refused, a.startDrains(ctx)) {
+	for _, r := range slices.Concat(refused, a.startDrains(lasting)) {
 		errs = append(errs, a.fail(ctx, r.removal, r.why))
 	}
 	for _, removal := range ledger.GetRemovals() {

@@ -19,6 +19,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -82,6 +83,8 @@ func (d *drain) committed() (*pb.Removal, *pb.DrainRules, error) {
 
 // step returns nil when the drain needs another.
 func (d *drain) step(ctx context.Context) error {
+	ctx, done := watchdog.Watch(ctx, watchdog.Actuator, "draining the node "+d.removal.GetNode())
+	defer done()
 	removal, rules, err := d.committed()
 	if err != nil {
 		return err
@@ -233,7 +236,7 @@ func (d *drain) evict(ctx context.Context, pod *corev1.Pod, rules *pb.DrainRules
 	if limit := rules.GetMaxGracefulTermination().GetSeconds(); limit > 0 {
 		grace = min(grace, limit)
 	}
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	eviction := &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},

@@ -126,7 +126,7 @@ func (live *liveNode) deletionDelayed() bool {
 }
 
 func (a *Actuator) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	list, err := a.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),

@@ -25,7 +25,7 @@ type pdbFinder struct {
 func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*pb.Budget, error) {
 	all, known := f.byNamespace[pod.Namespace]
 	if !known {
-		ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+		ctx, cancel := pace.Call(ctx)
 		defer cancel()
 		list, err := f.client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{})
 		if err != nil {

@@ -161,7 +161,7 @@ func (a *Actuator) deleteNode(ctx context.Context, removal *pb.Removal, cached *
 		}
 		preconditions.ResourceVersion = &node.ResourceVersion
 	}
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	switch err := a.Client.CoreV1().Nodes().Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: preconditions}); {
 	case err == nil:
@@ -174,7 +174,7 @@ func (a *Actuator) deleteNode(ctx context.Context, removal *pb.Removal, cached *
 
 // getNode reads a node live. It returns nil if there is none.
 func (a *Actuator) getNode(ctx context.Context, name string) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

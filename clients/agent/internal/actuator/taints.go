@@ -120,7 +120,7 @@ func (a *Actuator) patch(ctx context.Context, node *corev1.Node, e *edits) error
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	_, err = a.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err

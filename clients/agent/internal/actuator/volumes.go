@@ -69,7 +69,7 @@ func (a *Actuator) withoutVolumesOf(ctx context.Context, volumes []corev1.Unique
 // volumeOf returns the name that a node's status has for a claim's CSI volume, or nothing. It lists
 // by name, since the agent has no right to get these kinds.
 func (a *Actuator) volumeOf(ctx context.Context, namespace, claim string) (corev1.UniqueVolumeName, error) {
-	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+	ctx, cancel := pace.Call(ctx)
 	defer cancel()
 	claims, err := a.Client.CoreV1().PersistentVolumeClaims(namespace).List(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: claim}))
 	if err != nil || len(claims.Items) != 1 {

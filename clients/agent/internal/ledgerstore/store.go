@@ -19,6 +19,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -155,6 +156,7 @@ func (s *Store) Commit(ctx context.Context, change func(*pb.Ledger) *pb.Ledger) 
 }
 
 func (s *Store) inTurn(ctx context.Context, work func() error) error {
+	defer watchdog.Await(ctx)() // Others may be ahead, and each is watched in its turn.
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -165,6 +167,8 @@ func (s *Store) inTurn(ctx context.Context, work func() error) error {
 	case <-s.lost:
 		return ErrLost
 	default:
+		_, done := watchdog.Watch(ctx, watchdog.Commit, "reading or writing the ledger")
+		defer done()
 		return work()
 	}
 }

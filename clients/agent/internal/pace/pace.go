@@ -5,10 +5,22 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 )
 
 // CallTimeout bounds one call to the API server, so that a hung call cannot stop a loop.
 const CallTimeout = 10 * time.Second
+
+// Call bounds one call to the API server, and tells the watchdog that it is a wait.
+func Call(ctx context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	waited := watchdog.Await(ctx)
+	return ctx, func() {
+		waited()
+		cancel()
+	}
+}
 
 // Sleep waits, and reports false if ctx ended first.
 func Sleep(ctx context.Context, length time.Duration) bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -80,8 +81,10 @@ func (c *Client) Run(ctx context.Context) {
 // session is one stream. One goroutine sends, so the order of its messages is the order of its code.
 type session struct {
 	*Client
-	stream   pb.DecisionService_SyncClient
-	feed     *clustercache.Feed
+	stream pb.DecisionService_SyncClient
+	feed   *clustercache.Feed
+	// await begins a wait for the server, which the limit on its silence ends.
+	await    func() (done func())
 	sequence uint64
 	answered bool
 	// maxLedgerBytes is known from the first response on.
@@ -92,14 +95,19 @@ type session struct {
 
 // run always returns an error.
 func (s *session) run(ctx context.Context) (err error) {
+	ctx, done := watchdog.Watch(ctx, watchdog.Stream, "sending the cluster")
+	defer done()
 	streamCtx, cancel := context.WithCancelCause(ctx)
+	s.await = func() func() { return watchdog.Await(streamCtx) }
 	var receiver sync.WaitGroup
 	defer receiver.Wait()
 	defer cancel(nil)
 	silence := time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("the server has sent nothing for %s", silenceLimit)) })
 	defer silence.Stop()
 
+	waited := s.await()
 	s.stream, err = s.Server.Sync(streamCtx)
+	waited()
 	if err != nil {
 		return err
 	}
@@ -122,6 +130,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	if err := s.converse(ctx, streamCtx.Done(), responses); err != nil && !errors.Is(err, io.EOF) {
 		cancel(fmt.Errorf("sending: %w", err))
 	}
+	defer s.await()()
 	<-streamCtx.Done() // After io.EOF it is Recv that learns why.
 	return context.Cause(streamCtx)
 }
@@ -138,22 +147,31 @@ func (s *session) converse(ctx context.Context, ended <-chan struct{}, responses
 	}
 	var flush <-chan time.Time
 	for err == nil {
+		next := func() error { return nil }
+		waited := s.await()
 		select {
 		case <-ended:
-			return nil
+			next = func() error { return io.EOF }
 		case response := <-responses:
-			err = s.respond(ctx, response)
+			next = func() error { return s.respond(ctx, response) }
 		case <-s.superseded:
-			err = s.sendCommitted(0)
+			next = func() error { return s.sendCommitted(0) }
 		case <-feed.Changed():
 			if flush == nil {
 				flush = time.After(batchWindow)
 			}
 		case <-flush:
-			flush, err = nil, s.sendChanges()
+			flush, next = nil, s.sendChanges
 		}
+		waited()
+		err = next()
 	}
 	return err
+}
+
+func (s *session) send(request *pb.SyncRequest) error {
+	defer s.await()()
+	return s.stream.Send(request)
 }
 
 func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error {
@@ -177,24 +195,24 @@ func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error 
 }
 
 func (s *session) sendSnapshot(snapshot clustercache.Batch) error {
-	if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_Hello{Hello: s.Hello}}); err != nil {
+	if err := s.send(&pb.SyncRequest{Message: &pb.SyncRequest_Hello{Hello: s.Hello}}); err != nil {
 		return err
 	}
 	end := &pb.SnapshotEnd{Objects: int64(snapshot.BaselineObjects())}
 	for chunk := range snapshot.Chunks() {
 		end.Chunks++
-		if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotChunk{SnapshotChunk: chunk}}); err != nil {
+		if err := s.send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotChunk{SnapshotChunk: chunk}}); err != nil {
 			return err
 		}
 	}
-	return s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotEnd{SnapshotEnd: end}})
+	return s.send(&pb.SyncRequest{Message: &pb.SyncRequest_SnapshotEnd{SnapshotEnd: end}})
 }
 
 func (s *session) sendChanges() error {
 	for chunk := range s.feed.Take().Chunks() {
 		s.sequence++
 		delta := &pb.NumberedDelta{Sequence: s.sequence, Delta: chunk}
-		if err := s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_Delta{Delta: delta}}); err != nil {
+		if err := s.send(&pb.SyncRequest{Message: &pb.SyncRequest_Delta{Delta: delta}}); err != nil {
 			return err
 		}
 	}
@@ -210,5 +228,5 @@ func (s *session) sendCommitted(round uint64) error {
 	if err := s.sendChanges(); err != nil {
 		return err
 	}
-	return s.stream.Send(&pb.SyncRequest{Message: &pb.SyncRequest_Committed{Committed: committed}})
+	return s.send(&pb.SyncRequest{Message: &pb.SyncRequest_Committed{Committed: committed}})
 }
