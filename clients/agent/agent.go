@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/zapr"
@@ -60,6 +61,9 @@ type Config struct {
 	LeaseName string
 	// LeaseDuration is how long a dead leader is waited for, in whole seconds.
 	LeaseDuration time.Duration
+	// NoWarmStandby keeps this agent from watching the cluster until it leads. By default one standby
+	// does, chosen by a second Lease whose name ends in -standby, so that it takes over quickly.
+	NoWarmStandby bool
 
 	// PriorityNamespace holds the priority expander's ConfigMap. By default it is Namespace.
 	PriorityNamespace string
@@ -78,11 +82,15 @@ type Config struct {
 	Logger *zap.Logger
 	// Metrics holds the agent's series for as long as it runs.
 	Metrics prometheus.Registerer
+	// Liveness is told when the agent is stuck. With or without it, such an agent gives up its Lease,
+	// and does nothing more until what was stuck has returned.
+	Liveness *Liveness
 }
 
 // Run runs an agent until ctx ends, and then returns nil. It outlasts failures of the API server,
 // the decision server and its own leadership. It returns an error only for a Config that is not
-// valid, or a stored ledger that it cannot read and will not overwrite.
+// valid, or a stored ledger that it cannot read and will not overwrite. It leaves nothing
+// running, unless that is stuck.
 func Run(ctx context.Context, config Config) error {
 	config.setDefaults()
 	if err := config.check(); err != nil {
@@ -96,15 +104,31 @@ func Run(ctx context.Context, config Config) error {
 		defer config.Metrics.Unregister(a.metrics)
 	}
 	ctx = klog.NewContext(ctx, zapr.NewLogger(config.Logger))
+	work := a.campaign
 	if config.DryRun {
-		return a.serve(ctx, ledgerstore.InMemory())
+		work = a.runDry
 	}
-	return a.campaign(ctx)
+	for ctx.Err() == nil {
+		if err := a.supervise(ctx, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *agent) runDry(ctx context.Context) error {
+	shared := a.newSharedCache(ctx)
+	cache, warm := shared.use()
+	defer shared.leave()
+	return a.serve(ctx, ledgerstore.InMemory(), cache, warm)
 }
 
 type agent struct {
 	Config
 	metrics *report.Metrics
+	// handovers counts the leaderships that it has given up since it last completed a round.
+	handovers int
+	warnCold  sync.Once
 }
 
 func (c *Config) setDefaults() {
@@ -124,6 +148,9 @@ func (c *Config) setDefaults() {
 	}
 	if c.ManagedNodes == nil {
 		c.ManagedNodes = labels.Everything()
+	}
+	if c.Liveness == nil {
+		c.Liveness = &Liveness{}
 	}
 	if c.Logger == nil {
 		c.Logger = zap.NewNop()

@@ -133,7 +133,11 @@ func (w *world) wantEvicted(pod string, want bool) {
 type process struct {
 	registry *prometheus.Registry
 	logs     *observer.ObservedLogs
+	liveness agent.Liveness
 	stop     func() error
+	// cutOff keeps it from opening streams, and beforeSend is called for each message on one.
+	cutOff     atomic.Bool
+	beforeSend atomic.Pointer[func()]
 	// intercept, when set, stands between the agent and the API server.
 	intercept atomic.Pointer[interceptor]
 	next      http.RoundTripper
@@ -154,6 +158,28 @@ func (p *process) RoundTrip(request *http.Request) (*http.Response, error) {
 		return (*intercept)(request, p.next)
 	}
 	return p.next.RoundTrip(request)
+}
+
+func (p *process) openStream(
+	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
+	if p.cutOff.Load() {
+		return nil, errCut
+	}
+	stream, err := open(ctx, desc, conn, method, options...)
+	return hookedStream{stream, p}, err
+}
+
+type hookedStream struct {
+	grpc.ClientStream
+	process *process
+}
+
+func (s hookedStream) SendMsg(message any) error {
+	if hook := s.process.beforeSend.Load(); hook != nil {
+		(*hook)()
+	}
+	return s.ClientStream.SendMsg(message)
 }
 
 func (p *process) through(intercept interceptor) { p.intercept.Store(&intercept) }
@@ -201,8 +227,16 @@ func (p *process) metric(name string, labels ...string) float64 {
 // start runs an agent and gives it a second to connect.
 func (w *world) start(config agent.Config) *process {
 	w.Helper()
+	return w.startWith(config, func(*process) {})
+}
+
+func (w *world) startWith(config agent.Config, prepare func(*process)) *process {
+	w.Helper()
 	p := &process{registry: prometheus.NewPedanticRegistry()}
+	prepare(p)
+	config.Liveness = &p.liveness
 	conn, err := grpc.NewClient("passthrough:///server", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStreamInterceptor(p.openStream),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(transport.MaxMessageBytes)),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return w.listener.DialContext(ctx) }))
 	if err == nil && config.Client == nil {

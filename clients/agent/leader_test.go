@@ -16,12 +16,12 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-func TestAStandbyOnlyWaitsAndThenResumesWithin20Seconds(t *testing.T) {
+func TestAColdStandbyOnlyWaitsAndThenResumesWithin20Seconds(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.put(newNode("a"), newPod("web", "a"))
-		leader, standby := w.start(agent.Config{}), w.start(agent.Config{})
+		leader, standby := w.start(agent.Config{}), w.start(agent.Config{NoWarmStandby: true})
 		w.wait(time.Minute)
-		if len(standby.made("")) != len(standby.made("/leases")) || len(w.streams()) != 1 {
+		if len(standby.made("")) != len(standby.made("/leases/plimsoll-agent"))-len(standby.made(standbyLease)) || len(w.streams()) != 1 {
 			w.Fatalf("the standby made the requests %q", standby.made(""))
 		}
 		w.commit(removing("a"))

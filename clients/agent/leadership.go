@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
@@ -35,20 +37,20 @@ type leadership struct {
 	// actuator is nil in a dry run.
 	actuator  *actuator.Actuator
 	reporters []func(*pb.Plan, report.Outcome)
+	// completed is set by each round that ends without an error.
+	completed atomic.Bool
 }
 
-// serve works until ctx ends or the ledger is lost, and leaves nothing running.
-func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
+// serve works until ctx ends, the ledger is lost or it hands over, and leaves nothing running. A
+// warm cache is one that was started before the ledger was claimed.
+func (a *agent) serve(ctx context.Context, store *ledgerstore.Store, cache *clustercache.Cache, warm bool) error {
 	claimed, _ := store.Current()
-	a.Logger.Info("leading", zap.String("identity", a.Identity), zap.Uint64("epoch", claimed.GetEpoch()), zap.Bool("dryRun", a.DryRun))
+	a.Logger.Info("leading", zap.String("identity", a.Identity), zap.Uint64("epoch", claimed.GetEpoch()),
+		zap.Bool("dryRun", a.DryRun), zap.Bool("warm", warm))
 	a.metrics.Leading(true)
 	defer a.metrics.Leading(false)
 
-	l := &leadership{agent: a, store: store, cache: clustercache.New(clustercache.Options{
-		Clients: kinds.Clients{Typed: a.Client, Dynamic: a.Dynamic},
-		Log:     a.Logger, AgentNodes: a.AgentNodes, Untouchable: a.limits().Touch, ForeignDrain: a.limits().ForeignDrain,
-		PriorityNamespace: a.PriorityNamespace, YuniKornNamespace: a.YuniKornNamespace,
-	})}
+	l := &leadership{agent: a, store: store, cache: cache}
 	l.reporters = append(l.reporters, a.metrics.Round, (&report.Journal{Log: a.Logger}).Round)
 	loops := []func(context.Context){(&stream.Client{
 		Server: pb.NewDecisionServiceClient(a.Conn),
@@ -61,11 +63,19 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 		loops = append(loops, l.addWriters()...)
 	}
 
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	running.Go(func() { l.cache.Run(ctx) })
+	defer func() {
+		stop(nil)
+		_, done := watchdog.Watch(ctx, watchdog.Shutdown, "ending its leadership")
+		defer done()
+		running.Wait()
+	}()
+	if warm {
+		prove := cache.Refresh()
+		running.Go(func() { prove(ctx) })
+	}
+	running.Go(func() { stop(l.mind(ctx)) })
 	running.Go(func() {
 		// Nothing is sent or done on a part of the cluster.
 		if l.cache.Wait(ctx) {
@@ -74,7 +84,11 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store) error {
 			}
 		}
 	})
-	return store.WatchFencing(ctx)
+	err := store.WatchFencing(ctx)
+	if err == nil && errors.Is(context.Cause(ctx), errHandedOver) {
+		return errHandedOver
+	}
+	return err
 }
 
 func (a *agent) hello() *pb.Hello {
@@ -109,9 +123,14 @@ func (l *leadership) addWriters() []func(context.Context) {
 }
 
 func (l *leadership) round(ctx context.Context, response *pb.SyncResponse, maxLedgerBytes int) {
+	ctx, done := watchdog.Watch(ctx, watchdog.Commit, "on a round's result")
+	defer done()
 	outcome, err := l.commit(ctx, response.GetProposal(), maxLedgerBytes)
 	if ctx.Err() != nil || errors.Is(err, ledgerstore.ErrLost) {
 		return
+	}
+	if err == nil {
+		l.completed.Store(true)
 	}
 	for _, reporter := range l.reporters {
 		reporter(response.GetPlan(), outcome)

@@ -29,7 +29,7 @@ type agentFlags struct {
 	server, metricsAddress   string
 	kubeconfig, context      string
 	agentNodes, managedNodes string
-	writeStatus              bool
+	writeStatus, warmStandby bool
 	qps                      float32
 	burst                    int
 }
@@ -69,6 +69,7 @@ func (f *agentFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.writeStatus, "write-status-configmap", true, "keep the status ConfigMap, and the events on it")
 	flags.StringVar(&c.LeaseName, "lease-name", agent.DefaultLeaseName, "the Lease by which agents choose their leader")
 	flags.DurationVar(&c.LeaseDuration, "leader-elect-lease-duration", agent.DefaultLeaseDuration, "how long a dead leader is waited for")
+	flags.BoolVar(&f.warmStandby, "warm-standby", true, "have one standby watch the cluster too, so that it takes over without listing it")
 	flags.StringVar(&c.PriorityNamespace, "priority-namespace", "", "the namespace of the priority expander's ConfigMap; by default --namespace")
 	flags.StringVar(&c.YuniKornNamespace, "yunikorn-namespace", "", "the namespace of YuniKorn's ConfigMaps; without it they are not read")
 	flags.StringVar(&f.agentNodes, "agent-node-selector", "", "a label selector for the nodes on which agents run; the last of them is never removed")
@@ -80,7 +81,7 @@ func (f *agentFlags) add(flags *pflag.FlagSet) {
 
 func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 	config := f.config
-	config.NoStatus = !f.writeStatus
+	config.NoStatus, config.NoWarmStandby = !f.writeStatus, !f.warmStandby
 	switch {
 	case f.server == "":
 		return errors.New("--server is required")
@@ -111,10 +112,12 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	config.Client, config.Dynamic = clients.Typed, clients.Dynamic
-	config.Conn, config.Metrics = conn, registry
+	config.Conn, config.Metrics, config.Liveness = conn, registry, &agent.Liveness{}
 	group, ctx := errgroup.WithContext(cmd.Context())
 	// A standby is ready too, or a DaemonSet could never finish rolling out.
-	group.Go(func() error { return transport.ServeMonitoring(ctx, f.metricsAddress, registry, nil, nil) })
+	group.Go(func() error {
+		return transport.ServeMonitoring(ctx, f.metricsAddress, registry, config.Liveness.Check, nil)
+	})
 	group.Go(func() error { return f.security.Reloader.Run(ctx) })
 	group.Go(func() error { return agent.Run(ctx, config) })
 	return group.Wait()

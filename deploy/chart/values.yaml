@@ -26,6 +26,8 @@ agent:
   allowNoNodes: false
   # Decide and report with read-only rights. One replica then runs, as a Deployment.
   dryRun: false
+  # One standby watches the cluster too, and takes over without listing it first.
+  warmStandby: true
   # For an agent-only install: the central server's HOST:PORT, and the name in its
   # certificate if that is not HOST.
   serverAddress: ""

@@ -16,6 +16,11 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: The agent gets no decisions from a server, so the cluster does not scale.
+  - alert: PlimsollAgentStuck
+    expr: sum by (cluster, part) (increase(plimsoll_agent_stalls_total[30m])) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: An agent's {{ $labels.part }} made no progress, so it gave up its Lease and failed its liveness probe.
   - alert: PlimsollCannotCommit
     expr: sum by (cluster) (rate(plimsoll_agent_proposals_total{result=~"failed|rejected"}[5m])) > 0
     for: 10m

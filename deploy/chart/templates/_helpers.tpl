@@ -102,6 +102,11 @@ tolerations:
 {{- end }}
 {{- end }}
 
+{{/* Not empty if one standby is to be warm. Values that are reused from an earlier release lack the key. */}}
+{{- define "plimsoll.warmStandby" -}}
+{{- if ne (toString .Values.agent.warmStandby) "false" }}true{{ end }}
+{{- end }}
+
 {{/* What the three containers share. Takes (list $ COMPONENT). */}}
 {{- define "plimsoll.container" -}}
 {{- $ := first . -}}
@@ -120,6 +125,10 @@ startupProbe:
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}
   timeoutSeconds: 5
+  {{- if eq (last .) "agent" }}
+  {{- /* An agent that is stuck has given up its Lease. This leaves time for its alert to be scraped. */}}
+  failureThreshold: 9
+  {{- end }}
 readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 5

@@ -27,11 +27,12 @@ metadata:
 - {apiGroups: [""], resources: [nodes], verbs: [get, patch, delete]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}`) $for) }}
 
+{{- $standby := ternary ", plimsoll-agent-standby" "" (eq (include "plimsoll.warmStandby" .) "true") }}
 {{- /* RBAC cannot limit a create to a name. */}}
-{{- include "plimsoll.grant" (merge (dict "name" "agent-ledger" "namespace" .Release.Namespace "rules" `
+{{- include "plimsoll.grant" (merge (dict "name" "agent-ledger" "namespace" .Release.Namespace "rules" (printf `
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [plimsoll-ledger, plimsoll-status], verbs: [get, update]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-agent], verbs: [get, update]}`) $for) }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [plimsoll-agent%s], verbs: [get, update]}` $standby)) $for) }}
 {{- end }}
 {{- end }}

@@ -41,6 +41,9 @@ spec:
         {{- if $agent.dryRun }}
         - --dry-run
         {{- end }}
+        {{- if not (include "plimsoll.warmStandby" .) }}
+        - --warm-standby=false
+        {{- end }}
         {{- range $agent.args }}
         - {{ quote . }}
         {{- end }}

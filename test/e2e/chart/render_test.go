@@ -117,6 +117,19 @@ func TestEachKindOfInstallHasItsObjects(t *testing.T) {
 	}
 }
 
+func TestTheWarmStandbyAndItsRightAreSwitchedTogether(t *testing.T) {
+	for value, want := range map[string]bool{"true": true, "null": true, "false": false} {
+		objects := must(render(t, "{provider: {name: aws}, agent: {warmStandby: "+value+"}}"))
+		mentions := func(object, text string) bool {
+			return bytes.Contains(must(objects[object].MarshalJSON()), []byte(text))
+		}
+		on, allowed := !mentions("DaemonSet/agent", "--warm-standby=false"), mentions("Role/agent-ledger", "plimsoll-agent-standby")
+		if on != want || allowed != want {
+			t.Errorf("with %s it is on: %t, and may use its Lease: %t", value, on, allowed)
+		}
+	}
+}
+
 func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 	for values, want := range map[string]string{
 		"{}":                       "set provider.name",

@@ -39,8 +39,9 @@ type Metrics struct {
 	gauges     []statusGauge
 	collectors []prometheus.Collector
 	// status is nil on a standby, which must not look like an autoscaler that sees no nodes.
-	status atomic.Pointer[pb.Status]
-	dryRun *dryRunGauge
+	status   atomic.Pointer[pb.Status]
+	dryRun   *dryRunGauge
+	progress progress
 
 	leader, connected, ledgerBytes, snapshotSeconds prometheus.Gauge
 	stranded                                        prometheus.Gauge
@@ -81,6 +82,7 @@ func NewMetrics() *Metrics {
 	m.scaledDownGPU = counter("cluster_autoscaler_scaled_down_gpu_nodes_total", "GPU nodes that were removed.", "reason", resource, model)
 	m.skipped = counter("cluster_autoscaler_skipped_scale_events_count", "Rounds in which a bound on the cluster's CPU or memory held scaling back.", "direction", "reason")
 	m.dryRun = collect(m, newDryRunGauge())
+	m.progress = newProgress(m)
 	m.unregisteredRemoved = counter("cluster_autoscaler_old_unregistered_nodes_removed_count", "Instances deleted because they never registered.").WithLabelValues()
 	m.lastActivity = collect(m, prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "cluster_autoscaler_last_activity", Help: "When each part of a round last ran, in Unix seconds.",
