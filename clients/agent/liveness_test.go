@@ -269,18 +269,19 @@ func TestHandoversThatCureNothingGrowRare(t *testing.T) {
 
 func TestASlowFirstListFailsNoProbe(t *testing.T) {
 	inWorld(t, func(w *world) {
-		for i := range 20 {
+		const nodes = 4 // A minute each: above the limit for a step, and below the timeout of a streamed list.
+		for i := range nodes {
 			w.put(newNode(fmt.Sprint("node-", i)))
 		}
 		p := w.start(agent.Config{AgentNodes: slowSelector{labels.Nothing()}})
-		w.wait(19 * time.Minute)
+		w.wait(3 * time.Minute)
 		if p.metric("plimsoll_agent_waiting", "need=cluster") != 1 || len(w.streams()) > 0 {
 			w.Fatal("the agent does not say that it waits for the cluster")
 		}
 		w.wait(2 * time.Minute)
 		w.commit(anyChange)
 		w.wantNeverStuck(p)
-		if p.metric("plimsoll_agent_waiting", "need=cluster") != 0 || len(w.stream().nodes) != 20 {
+		if p.metric("plimsoll_agent_waiting", "need=cluster") != 0 || len(w.stream().nodes) != nodes {
 			w.Error("the agent still waits for the cluster")
 		}
 	})
