@@ -32,7 +32,7 @@ func Solve(list *demand.List, pack func() *Packer) *Packer {
 			list.Admit()
 			continue
 		}
-		if len(unplaceable) == 0 || revision > firmRevisions || !list.ReassignHeadroom(unplaceable, p.why) {
+		if len(unplaceable) == 0 || revision > firmRevisions || !list.ReassignHeadroom(unplaceable, p.explainer()) {
 			return p
 		}
 	}
@@ -49,7 +49,7 @@ func (p *Packer) withdrawAtomic(unplaceable map[*index.Pod]bool, revision int) (
 		if len(left) == 0 || len(left) == len(r.Pods) && revision <= firmRevisions {
 			continue
 		}
-		why := p.why(slices.MinFunc(left, index.OldestFirst))
+		why := p.explainer()(slices.MinFunc(left, index.OldestFirst))
 		// The like requests behind it would only take its places and be withdrawn in turn.
 		for _, other := range p.requests[at:] {
 			if other != r && (other.Final || !alike(r, other) || !other.Held.Given() && !unplaceable[other.Oldest()]) {

@@ -1,11 +1,9 @@
 package scaleup
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 )
@@ -13,26 +11,34 @@ import (
 // Buy opens the nodes that requests order, and then new ones for the pods that still have no place.
 // orders are further requests for nodes of a group.
 func (p *Packer) Buy(orders ...*demand.Request) {
-	p.order(slices.Concat(p.requests, orders))
+	p.orders = slices.Concat(p.requests, orders)
+	p.order(p.orders)
+	if len(p.podGroups) > 0 {
+		p.buyForPods()
+	}
+}
+
+func (p *Packer) buyForPods() {
 	if len(p.bought) > 0 {
-		p.useRoom()
+		p.useRoom(p.podGroups)
 	}
 	p.holdForPurchases()
 	start := p.checkpoint()
 	p.serve(p.podGroups)
 	p.blending, p.earlierWaves = p.staged()
-	if p.blending {
+	if p.blending && p.blendable {
 		p.rollBack(start)
 		p.serve(p.podGroups)
 	}
-	if tiers := p.tiersIfShort(); len(tiers) > 1 {
+	if tiers := p.tiersIfShort(start); len(tiers) > 1 {
 		p.rollBack(start)
-		for _, tier := range tiers {
-			p.buyForCohorts(tier)
-			p.placeOnRoom(tier)
-			p.serve(tier)
-		}
+		p.serveTiers(tiers)
 	}
+	p.finish()
+}
+
+// finish puts right what serving the pods one after another has left.
+func (p *Packer) finish() {
 	p.evenOutSpreads()
 	p.emptyRedundant()
 	p.dropUnused()
@@ -84,85 +90,44 @@ func (p *Packer) cutToCap() {
 	}
 }
 
-// tiersIfShort batches the equivalence groups by priority and, within one, puts first those with the fewest
-// groups to go to. It returns nothing unless a limit left out pods that a group could hold, and
-// that should have come before others, or the round's cap is about to.
-func (p *Packer) tiersIfShort() [][]*equivalenceGroup {
-	short := func(eg *equivalenceGroup) bool {
-		return eg.left() > 0 && slices.ContainsFunc(p.suitedTo(eg), func(o *option) bool { return !o.blocked })
-	}
-	anyShort, capped := slices.ContainsFunc(p.podGroups, short), p.Totals.LeftInRound() < 0
-	if !anyShort && !capped || len(p.bought) == 0 {
-		return nil
-	}
-	choices := map[*equivalenceGroup]int{}
-	for _, eg := range p.podGroups {
-		for _, o := range p.options {
-			if anyShort && !o.blocked && p.holds(o, eg) {
-				choices[eg]++
-			}
-		}
-	}
-	byNeed := func(a, b *equivalenceGroup) int {
-		return cmp.Or(cmp.Compare(b.priority(), a.priority()), cmp.Compare(choices[a], choices[b]))
-	}
-	var tiers [][]*equivalenceGroup
-	for _, eg := range slices.SortedStableFunc(slices.Values(p.podGroups), byNeed) {
-		if last := len(tiers) - 1; last >= 0 && byNeed(tiers[last][0], eg) == 0 {
-			tiers[last] = append(tiers[last], eg)
-		} else {
-			tiers = append(tiers, []*equivalenceGroup{eg})
-		}
-	}
-	if !capped && !slices.ContainsFunc(slices.Concat(tiers[:len(tiers)-1]...), short) {
-		return nil
-	}
-	return tiers
-}
-
-// buyFor buys from the groups that the expanders prefer, and sends the overflow to the next.
+// buyFor buys for the equivalence groups, a part at a time if they are very many.
 func (p *Packer) buyFor(podGroups []*equivalenceGroup) {
-	for {
-		placed := len(p.placed)
+	// A pod may depend on one of a later part.
+	const passes = 3
+	for range passes {
 		podGroups = unplaced(podGroups)
-		if len(podGroups) == 0 {
-			return
+		parts, placed := p.divide(podGroups), len(p.placed)
+		for n, one := range parts {
+			if n > 0 {
+				p.placeOnRoom(one.podGroups)
+			}
+			p.buyForPart(one)
 		}
-		p.packInto(p.preferred(podGroups), podGroups, false)
-		if len(p.placed) == placed {
+		if len(parts) < 2 || len(p.placed) == placed {
 			return
 		}
 		p.placeOnRoom(podGroups)
+		podGroups = slices.DeleteFunc(podGroups, func(eg *equivalenceGroup) bool { return eg.independent })
+	}
+}
+
+// buyForPart buys from the groups that the expanders prefer, and sends the overflow to the next.
+func (p *Packer) buyForPart(one *part) {
+	for {
+		placed := len(p.placed)
+		if one.podGroups = unplaced(one.podGroups); len(one.podGroups) == 0 {
+			return
+		}
+		p.packInto(p.preferred(one), one.podGroups, false)
+		if len(p.placed) == placed {
+			return
+		}
+		p.placeOnRoom(one.podGroups)
 	}
 }
 
 func unplaced(podGroups []*equivalenceGroup) []*equivalenceGroup {
 	return slices.DeleteFunc(slices.Clone(podGroups), func(eg *equivalenceGroup) bool { return eg.left() == 0 })
-}
-
-func (p *Packer) holds(o *option, eg *equivalenceGroup) bool {
-	return o.template.Free.Holds(eg.needs.Request) && p.Model.Admits(eg.needs, o.template)
-}
-
-// suitedTo returns the groups that may be grown for the equivalence group's next pod, limits aside. A GPU
-// node is not among them when a plain one would do, even if none is to be had.
-func (p *Packer) suitedTo(eg *equivalenceGroup) []*option {
-	if eg.suited != nil {
-		return eg.suited
-	}
-	suited := []*option{}
-	for _, o := range p.options {
-		if p.holds(o, eg) && (eg.independent || p.Model.CheckNew(eg.needs, o.template) == fit.Fits) {
-			suited = append(suited, o)
-		}
-	}
-	if plain := func(o *option) bool { return !o.Accelerators.Any() }; slices.ContainsFunc(suited, plain) {
-		suited = slices.DeleteFunc(suited, func(o *option) bool { return !plain(o) })
-	}
-	if eg.independent {
-		eg.suited = suited
-	}
-	return suited
 }
 
 // packInto buys the cheapest mix of the options that it can find for the equivalence groups.
@@ -181,20 +146,8 @@ func (p *Packer) packInto(options []*option, podGroups []*equivalenceGroup, quic
 	if len(dependent) > 0 {
 		p.packDependent(options, dependent, independent)
 	}
-	// The search grows with the square of the equivalence groups. Very many are therefore solved in
-	// batches, each of which takes every nth one, so that it has large pods and small.
-	const maxBatch = 600
-	independent = unplaced(independent)
-	batches := (len(independent) + maxBatch - 1) / maxBatch
-	for n := range batches {
-		var batch []*equivalenceGroup
-		for i := n; i < len(independent); i += batches {
-			if n > 0 {
-				p.useRoomFor(independent[i])
-			}
-			batch = append(batch, independent[i])
-		}
-		p.packTogether(options, unplaced(batch), quick || batches > 1)
+	if independent = unplaced(independent); len(independent) > 0 {
+		p.packTogether(options, independent, quick)
 	}
 }
 

@@ -3,8 +3,8 @@ package scaleup
 import (
 	"slices"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // cohort is pending pods that must share a host or a zone with other pending pods. Where the first of
@@ -12,6 +12,10 @@ import (
 type cohort struct {
 	// seekers have the affinity, and anchors are what they seek. Pods that seek each other are both.
 	seekers, anchors []*equivalenceGroup
+	// followers are the seekers that are no anchors.
+	followers []*equivalenceGroup
+	// at is its place in the packer's cohorts.
+	at int
 }
 
 // left counts the seeking pods that have no place.
@@ -22,26 +26,45 @@ func (c *cohort) left() (pods int) {
 	return pods
 }
 
-// affinitiesAmong returns which of the pods' replica groups each one seeks, and all that are sought.
-func (p *Packer) affinitiesAmong(pods []*index.Pod) (seeks map[*index.ReplicaGroup][]*index.ReplicaGroup, sought map[*index.ReplicaGroup]bool) {
-	seeks, sought = map[*index.ReplicaGroup][]*index.ReplicaGroup{}, map[*index.ReplicaGroup]bool{}
+// sought are the replica groups whose pods would meet a required affinity.
+type sought struct{ replicas []*index.ReplicaGroup }
+
+// affinitiesAmong returns what each of the pods' replica groups seeks, and all that are sought.
+func (p *Packer) affinitiesAmong(pods []*index.Pod) (seeks map[*index.ReplicaGroup]*sought, isSought map[*index.ReplicaGroup]bool) {
+	// Each pod of a StatefulSet is a replica group, and may seek all the others. Such a list is made once.
+	const long = 32
+	seeks, isSought = map[*index.ReplicaGroup]*sought{}, map[*index.ReplicaGroup]bool{}
+	shared := map[[2]string]*sought{}
 	for _, pod := range pods {
-		if len(pod.Spec().GetConstraints().GetAffinity()) == 0 {
+		terms := pod.Spec().GetConstraints().GetAffinity()
+		if _, known := seeks[pod.Replicas]; known || len(terms) == 0 {
 			continue
 		}
-		if _, known := seeks[pod.Replicas]; !known {
-			seeks[pod.Replicas] = p.Model.Sought(p.Model.Needs(pod))
-			for _, replicas := range seeks[pod.Replicas] {
-				sought[replicas] = true
-			}
+		key := [2]string{pod.Replicas.Namespace, index.MessageKey(&pb.Constraints{Affinity: terms})}
+		if seeks[pod.Replicas] = shared[key]; shared[key] != nil {
+			continue
+		}
+		found := p.Model.Sought(p.Model.Needs(pod))
+		p.state.Work.Spend(20 + len(found))
+		for _, replicas := range found {
+			isSought[replicas] = true
+		}
+		if len(found) > 0 {
+			seeks[pod.Replicas] = &sought{found}
+		}
+		if len(found) > long {
+			shared[key] = seeks[pod.Replicas]
 		}
 	}
-	return seeks, sought
+	return seeks, isSought
 }
 
 // findCohorts joins the equivalence groups that seek each other, directly or not, and keeps their order.
 func findCohorts(podGroups []*equivalenceGroup) (cohorts []*cohort) {
-	if !slices.ContainsFunc(podGroups, func(eg *equivalenceGroup) bool { return len(eg.seeks) > 0 }) {
+	for _, eg := range podGroups {
+		eg.cohort = nil
+	}
+	if !slices.ContainsFunc(podGroups, func(eg *equivalenceGroup) bool { return eg.seeks != nil }) {
 		return nil
 	}
 	// leader is a union-find over the replica groups that have pending pods which are not independent.
@@ -58,16 +81,25 @@ func findCohorts(podGroups []*equivalenceGroup) (cohorts []*cohort) {
 		}
 	}
 	seeker, anchor := map[*index.ReplicaGroup]bool{}, map[*index.ReplicaGroup]bool{}
+	// joined has, for each list that has been gone through, a pending member of it or nil.
+	joined := map[*sought]*index.ReplicaGroup{}
 	for _, eg := range podGroups {
-		own := eg.pods[0].Replicas
-		if seeker[own] {
+		if eg.seeks == nil {
 			continue
 		}
-		for _, other := range eg.seeks {
-			if leader[other] != nil {
-				seeker[own], anchor[other] = true, true
-				leader[find(other)] = find(own)
+		own := eg.pods[0].Replicas
+		if _, done := joined[eg.seeks]; !done {
+			joined[eg.seeks] = nil
+			for _, other := range eg.seeks.replicas {
+				if leader[other] != nil {
+					joined[eg.seeks], anchor[other] = other, true
+					leader[find(other)] = find(own)
+				}
 			}
+		}
+		if other := joined[eg.seeks]; other != nil {
+			seeker[own] = true
+			leader[find(other)] = find(own)
 		}
 	}
 	byLeader := map[*index.ReplicaGroup]*cohort{}
@@ -78,7 +110,7 @@ func findCohorts(podGroups []*equivalenceGroup) (cohorts []*cohort) {
 		}
 		c := byLeader[find(own)]
 		if c == nil {
-			c = new(cohort)
+			c = &cohort{at: len(cohorts)}
 			byLeader[find(own)], cohorts = c, append(cohorts, c)
 		}
 		if seeker[own] {
@@ -86,112 +118,10 @@ func findCohorts(podGroups []*equivalenceGroup) (cohorts []*cohort) {
 		}
 		if anchor[own] {
 			c.anchors = append(c.anchors, eg)
+		} else {
+			c.followers = append(c.followers, eg)
 		}
+		eg.cohort = c
 	}
 	return cohorts
-}
-
-// seat puts one anchor on the node and lets the seekers follow it, onto new nodes too if it may buy.
-// It returns the anchor's group or, having changed nothing, nil if no seeker gained a place.
-func (p *Packer) seat(c *cohort, node *fit.Node, buy bool) *equivalenceGroup {
-	left := c.left()
-	for _, eg := range c.anchors {
-		if eg.left() == 0 || p.Model.Check(eg.needs, node) != fit.Fits {
-			continue
-		}
-		start := p.checkpoint()
-		p.put(eg, node)
-		p.placeOnRoom(c.seekers)
-		if buy {
-			p.buyFor(c.seekers)
-		}
-		if c.left() < left {
-			return eg
-		}
-		p.rollBack(start)
-	}
-	return nil
-}
-
-// seatOnRoom seats the cohort on nodes that are there or on the way. It does not spend the last
-// anchor on a place that leaves seekers out.
-func (p *Packer) seatOnRoom(c *cohort) {
-	p.placeOnRoom(slices.DeleteFunc(slices.Clone(c.seekers), func(eg *equivalenceGroup) bool { return slices.Contains(c.anchors, eg) }))
-	for _, node := range p.finder.Nodes() {
-		if c.left() == 0 || p.Model.Checks > p.checkBudget {
-			return
-		}
-		start := p.checkpoint()
-		seated := p.seat(c, node, false)
-		if seated == nil || c.left() == 0 {
-			continue
-		}
-		if !slices.ContainsFunc(c.anchors, func(eg *equivalenceGroup) bool { return eg.left() > 0 && len(eg.seeks) == 0 }) {
-			p.rollBack(start)
-		}
-	}
-}
-
-// buyForCohorts seats each cohort with a member among the equivalence groups on new nodes of the
-// option that places most of it. The expanders, the price and then preferences choose among equals.
-func (p *Packer) buyForCohorts(podGroups []*equivalenceGroup) {
-	for _, c := range p.cohorts {
-		concerned := func(eg *equivalenceGroup) bool { return slices.Contains(podGroups, eg) }
-		if c.left() == 0 || len(podGroups) < len(p.podGroups) && !slices.ContainsFunc(slices.Concat(c.anchors, c.seekers), concerned) {
-			continue
-		}
-		field, trials := []*option(nil), map[*option]trial{}
-		for _, o := range p.seatsFor(c) {
-			if p.Model.Checks > p.checkBudget {
-				break
-			}
-			start, left := p.checkpoint(), c.left()
-			p.seatOnNew(c, o)
-			tried := p.trialSince(start)
-			tried.pods = float64(left - c.left())
-			p.rollBack(start)
-			if tried.pods > 0 {
-				field, trials[o] = append(field, o), tried
-			}
-		}
-		field = lowest(field, func(o *option) float64 { return -trials[o].pods })
-		field = p.narrow(field, p.state.Settings.Expander, func(o *option) trial { return trials[o] })
-		if len(field) == 0 {
-			continue
-		}
-		cheapest := lowest(slices.Clone(field), func(o *option) float64 { return trials[o].cost })
-		rivals := slices.DeleteFunc(field, func(o *option) bool {
-			return slices.Contains(cheapest, o) || !p.Sets.AboutSamePrice(trials[o].cost, trials[cheapest[0]].cost)
-		})
-		var takes []take
-		for _, eg := range slices.Concat(c.anchors, c.seekers) {
-			takes = append(takes, take{eg, eg.left()})
-		}
-		p.seatOnNew(c, p.choose(cheapest, rivals, takes))
-	}
-}
-
-// seatsFor returns the options on which an anchor could start the cohort. GPU nodes are among them
-// for a plain anchor only if a seeker needs one.
-func (p *Packer) seatsFor(c *cohort) []*option {
-	anchors := unplaced(c.anchors)
-	if !slices.ContainsFunc(c.seekers, func(eg *equivalenceGroup) bool { return eg.gpu }) {
-		return p.field(anchors)
-	}
-	return slices.DeleteFunc(slices.Clone(p.options), func(o *option) bool {
-		return !p.available(o) || !slices.ContainsFunc(anchors, func(eg *equivalenceGroup) bool { return p.holds(o, eg) })
-	})
-}
-
-func (p *Packer) seatOnNew(c *cohort, o *option) {
-	for c.left() > 0 && p.canGrow(o.stock) {
-		if !p.available(o) {
-			o = o.next()
-		}
-		start := p.checkpoint()
-		if p.seat(c, p.open(o).Node, true) == nil {
-			p.rollBack(start)
-			return
-		}
-	}
 }

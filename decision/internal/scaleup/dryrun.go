@@ -1,19 +1,12 @@
 package scaleup
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // serveOverdue buys from the live groups alone for the pods that have waited longer than a node takes
 // to come. A group in dry run never delivers, so unless another autoscaler grows it, a pod for which
 // it is the best choice would wait for ever.
 func (p *Packer) serveOverdue(podGroups []*equivalenceGroup) {
-	if !p.state.Live || p.state.Settings.DryRun {
-		return
-	}
-	dry := slices.DeleteFunc(slices.Clone(p.stocks), func(s *stock) bool { return s == nil || s.blocked || !s.DryRun })
-	if len(dry) == 0 {
+	if !p.state.Live || p.state.Settings.DryRun || len(p.dry) == 0 {
 		return
 	}
 	var overdue []*equivalenceGroup
@@ -27,11 +20,11 @@ func (p *Packer) serveOverdue(podGroups []*equivalenceGroup) {
 	if len(overdue) == 0 {
 		return
 	}
-	for _, s := range dry {
+	for _, s := range p.dry {
 		s.blocked = true
 	}
 	p.serveAlike(overdue)
-	for _, s := range dry {
+	for _, s := range p.dry {
 		s.blocked = false
 	}
 	p.placeOnRoom(unplaced(podGroups))

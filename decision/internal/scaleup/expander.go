@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 )
@@ -16,35 +17,50 @@ func Expanders() []string {
 
 // preferred narrows the groups that could help by each expander in turn. The cheapest mix is
 // then made of those that remain.
-func (p *Packer) preferred(podGroups []*equivalenceGroup) []*option {
-	trials := map[*option]trial{}
-	tried := func(o *option) trial {
-		if _, done := trials[o]; !done {
-			trials[o] = p.try(o, podGroups)
-		}
-		return trials[o]
+func (p *Packer) preferred(one *part) []*option {
+	field, chain := p.field(one.podGroups), p.state.Settings.Expander
+	if len(chain) == 0 {
+		return field
 	}
-	return p.narrow(p.field(podGroups), p.state.Settings.Expander, tried)
+	if !p.hurried() {
+		trials, outOfTime := map[*option]trial{}, false
+		kept := p.narrow(slices.Clone(field), chain, func(o *option) trial {
+			if _, done := trials[o]; !done {
+				if outOfTime = p.hurried(); !outOfTime {
+					trials[o] = p.try(o, one.podGroups)
+				}
+			}
+			return trials[o]
+		})
+		if !outOfTime {
+			return kept
+		}
+	}
+	return p.narrow(field, chain, p.estimator(one))
 }
 
 // field returns the options that can be had and that suit any of the equivalence groups.
 func (p *Packer) field(podGroups []*equivalenceGroup) []*option {
-	suited := make([]bool, len(p.options))
+	return p.list(p.filter(p.suitedToAny(podGroups), p.available))
+}
+
+func (p *Packer) suitedToAny(podGroups []*equivalenceGroup) bitset.Set {
+	suited := p.catalogue.None()
 	for _, eg := range podGroups {
-		for _, o := range p.suitedTo(eg) {
-			suited[o.at] = true
-		}
+		p.state.Work.Spend(1)
+		suited.Join(p.suitedTo(eg))
 	}
-	return slices.DeleteFunc(slices.Clone(p.options), func(o *option) bool { return !suited[o.at] || !p.available(o) })
+	return suited
 }
 
 func (p *Packer) narrow(field []*option, chain []string, tried func(*option) trial) []*option {
 	for i, expander := range chain {
+		p.state.Work.Spend(len(field) / 2)
 		switch expander {
 		case "priority":
 			field = lowest(field, func(o *option) float64 { return -float64(o.rank) })
 		case "price":
-			if priced := slices.DeleteFunc(slices.Clone(field), func(o *option) bool { return o.Price(1) == nil }); len(priced) > 0 {
+			if priced := slices.DeleteFunc(slices.Clone(field), func(o *option) bool { return o.Listing.PricePerHour == nil }); len(priced) > 0 {
 				return p.settlePriceTies(priced, chain[i+1:], tried)
 			}
 		case "least-waste":
@@ -54,6 +70,10 @@ func (p *Packer) narrow(field []*option, chain []string, tried func(*option) tri
 		case "least-nodes":
 			field = lowest(field, func(o *option) float64 { return tried(o).nodes })
 		case "random":
+			if len(field) > fewOptions {
+				at := int(ledger.Hash(fmt.Sprint(p.state.Now.Unix(), len(p.placed))) >> 16 % uint64(len(field)))
+				field = field[at : at+1]
+			}
 			field = lowest(field, func(o *option) float64 {
 				return float64(ledger.Hash(fmt.Sprint(o.Name, p.state.Now.Unix(), len(p.placed), o.Name)) >> 16 % 1_000_003)
 			})
@@ -82,11 +102,13 @@ func (p *Packer) settlePriceTies(field []*option, rest []string, tried func(*opt
 	return kept
 }
 
+// tie is how far apart two scores may be from rounding alone.
+const tie = 1e-9
+
 func lowest(field []*option, score func(*option) float64) []*option {
 	if len(field) < 2 {
 		return field
 	}
-	const tie = 1e-9
 	least := math.Inf(1)
 	for _, o := range field {
 		least = min(least, score(o))
@@ -100,7 +122,9 @@ type trial struct{ pods, nodes, cost, waste float64 }
 func (p *Packer) try(o *option, podGroups []*equivalenceGroup) trial {
 	start := p.checkpoint()
 	defer p.rollBack(start)
+	checks := p.Model.Checks
 	p.packInto([]*option{o}, podGroups, true)
+	p.steps += stepsPerPod*(len(podGroups)+len(p.placed)-start.placed) + stepsPerCheck*(p.Model.Checks-checks)
 	return p.trialSince(start)
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup/binpack"
@@ -21,10 +22,8 @@ func (p *Packer) packDependent(options []*option, dependent, independent []*equi
 	}
 	money := func(o *option) float64 { return o.Cost }
 	placed, scarce := pack(money), -1
-	for _, eg := range unplaced(dependent) {
-		for _, o := range p.suitedTo(eg) {
-			scarce = max(scarce, p.Totals.Scarce(o.share))
-		}
+	for o := range p.each(p.suitedToAny(unplaced(dependent))) {
+		scarce = max(scarce, p.Totals.Scarce(o.share))
 	}
 	if scarce < 0 || len(options) == 1 {
 		return
@@ -45,17 +44,20 @@ func (p *Packer) packDependent(options []*option, dependent, independent []*equi
 func (p *Packer) packOneByOne(options []*option, dependent, independent []*equivalenceGroup, cost func(*option) float64) {
 	fillers := slices.Concat(dependent, independent)
 	slices.SortStableFunc(fillers, func(a, b *equivalenceGroup) int { return order.TrueFirst(a.gpu, b.gpu) })
+	allowed, size := p.inAllZones(p.setOf(options)), len(independent)
+	for _, eg := range dependent {
+		size += eg.left()
+	}
+	listed := allowed
+	if len(options) > fewOptions && (size > maxPart || p.tooMany(len(options), size)) {
+		listed = p.inAllZones(p.shortlist(p.setOf(options), fillers))
+	}
 	for _, eg := range fillers {
-		eg.worth = math.Inf(1)
-		for _, o := range p.options {
-			if p.holds(o, eg) {
-				eg.worth = min(eg.worth, o.Cost*binpack.Share(eg.needs.Request, o.template.Free))
-			}
-		}
+		eg.worth = p.worthOf(eg, listed)
 	}
 	for _, eg := range dependent {
 		for p.useRoomFor(eg); eg.left() > 0; p.useRoomFor(eg) {
-			o := p.nextFor(eg, options, fillers, cost)
+			o := p.nextFor(eg, allowed, listed, fillers, cost)
 			if o == nil || p.openAndFill(o, eg, fillers) == 0 {
 				break
 			}
@@ -66,23 +68,41 @@ func (p *Packer) packOneByOne(options []*option, dependent, independent []*equiv
 	}
 }
 
-// nextFor returns the option for the equivalence group's next node, or nil.
-func (p *Packer) nextFor(eg *equivalenceGroup, options []*option, fillers []*equivalenceGroup, cost func(*option) float64) *option {
-	suited := p.suitedTo(eg)
-	field := slices.DeleteFunc(slices.Clone(suited), func(o *option) bool {
-		return !p.available(o) || !slices.ContainsFunc(options, func(allowed *option) bool { return allowed.stock == o.stock })
-	})
-	best := p.bestYield(field, eg, fillers, cost)
-	if best == nil {
-		return nil
+// worthOf is the least that the pod's share of a node could cost. Of many options, only the listed are looked at.
+func (p *Packer) worthOf(eg *equivalenceGroup, listed bitset.Set) float64 {
+	holding, worth := p.holding(eg), math.Inf(1)
+	if len(p.options) > fewOptions && !holding.Empty() {
+		first := p.first(holding)
+		holding = holding.Clone().Keep(listed)
+		holding.Add(first.at)
 	}
-	var rivals []*option
+	for o := range p.each(holding) {
+		worth = min(worth, o.Cost*binpack.Share(eg.needs.Request, o.template.Free))
+	}
+	return worth
+}
+
+// nextFor returns the option for the equivalence group's next node, or nil. It is one of the listed or their
+// peers. If none of those will do, it lists more of the allowed ones.
+func (p *Packer) nextFor(eg *equivalenceGroup, allowed, listed bitset.Set, fillers []*equivalenceGroup, cost func(*option) float64) *option {
+	suited := p.suitedTo(eg)
+	field := p.filter(suited.Clone().Keep(listed), p.available)
+	if field.Empty() {
+		if field = p.filter(suited.Clone().Keep(allowed), p.available); field.Empty() {
+			return nil
+		}
+		field = p.shortlist(field, []*equivalenceGroup{eg}).Join(p.shortlist(field, unplaced(fillers)))
+		listed.Join(p.inAllZones(field))
+	}
+	best := p.bestYield(field, eg, fillers, cost)
+	var rivals bitset.Set
 	if eg.needs.Prefers() && p.Model.Checks < p.checkBudget {
 		worth := p.worthOn(best, eg, fillers)
-		rivals = slices.DeleteFunc(p.rivals(best, field), func(o *option) bool { return p.worthOn(o, eg, fillers) < worth })
+		rivals = p.filter(suited.Clone().Keep(allowed).Keep(p.rivals(best)), func(o *option) bool {
+			return p.available(o) && (field.Has(o.at) || p.Model.Checks < p.checkBudget) && p.worthOn(o, eg, fillers) >= worth
+		})
 	}
-	peers := slices.DeleteFunc(p.peers(best), func(o *option) bool { return !slices.Contains(suited, o) })
-	return p.choose(peers, rivals, []take{{eg, 1}})
+	return p.choose(suited.Clone().Keep(p.peers(best)), rivals, []take{{eg, 1}})
 }
 
 // worthOn is what openAndFill would return.
@@ -92,17 +112,15 @@ func (p *Packer) worthOn(o *option, first *equivalenceGroup, fillers []*equivale
 }
 
 // bestYield returns the option whose node would hold the most worth for its cost.
-func (p *Packer) bestYield(options []*option, eg *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
-	if len(options) == 1 || len(options) > 1 && len(p.peers(options[0])) >= len(options) &&
-		!slices.ContainsFunc(options, func(o *option) bool { return !slices.Contains(p.peers(options[0]), o) }) {
-		return options[0]
+func (p *Packer) bestYield(field bitset.Set, eg *equivalenceGroup, fillers []*equivalenceGroup, cost func(*option) float64) *option {
+	if first := p.first(field); field.Common(p.peers(first)) == field.Len() {
+		return first
 	}
 	var best *option
-	for _, o := range options {
+	for o := range p.each(field) {
 		if p.Model.Checks < p.checkBudget || o.yield == 0 {
 			o.yield = p.worthOn(o, eg, fillers) / cost(o)
 		}
-		const tie = 1e-9
 		if best == nil || o.yield > best.yield*(1+tie) || o.yield > best.yield*(1-tie) && o.Cost > best.Cost {
 			best = o
 		}
@@ -125,6 +143,7 @@ func (p *Packer) openAndFill(o *option, first *equivalenceGroup, fillers []*equi
 		return 0
 	}
 	p.Model.Checks += len(fillers)
+	p.state.Work.Spend(len(fillers) / 8)
 	for _, eg := range fillers {
 		fill(eg)
 	}
@@ -137,16 +156,18 @@ func (p *Packer) evenOutSpreads() {
 	const attempts = 3
 	for range attempts {
 		var upset []*equivalenceGroup
+		isUpset := map[*equivalenceGroup]bool{}
 		for _, placed := range p.placed {
-			if eg := placed.podGroup; !eg.independent && len(p.bought) > 0 && !slices.Contains(upset, eg) && p.Model.Skewed(eg.needs, placed.node) {
-				upset = append(upset, eg)
+			p.state.Work.Spend(1)
+			if eg := placed.podGroup; !eg.independent && len(p.bought) > 0 && !isUpset[eg] && p.Model.Skewed(eg.needs, placed.node) {
+				upset, isUpset[eg] = append(upset, eg), true
 			}
 		}
 		if len(upset) == 0 {
 			return
 		}
 		p.placed = slices.DeleteFunc(p.placed, func(placed placement) bool {
-			if !slices.Contains(upset, placed.podGroup) {
+			if !isUpset[placed.podGroup] {
 				return false
 			}
 			p.Model.RemovePod(p.Model.Needs(placed.pod), placed.node)

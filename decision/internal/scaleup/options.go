@@ -2,13 +2,16 @@ package scaleup
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/limits"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 )
 
 // stock is a group as something to buy from.
@@ -16,11 +19,15 @@ type stock struct {
 	*clusterstate.Group
 	options []*option
 	share   limits.Share
+	// barred says why it may not grow in this round. blocked is also set while it is passed over.
+	barred  reasons.Why
 	blocked bool
 	// size is the group's size for balancing, with the nodes bought so far.
 	size, bought int
 	// rank is its priority under the priority expander.
 	rank int
+	// peers and rivals are nil until asked for.
+	peers, rivals bitset.Set
 }
 
 // option is one kind of new node: a group's or, if the group spans zones, the group's in one zone.
@@ -34,6 +41,9 @@ type option struct {
 	inZone int
 	// yield is how well a node of it filled when last tried.
 	yield float64
+	// estimate is what buying it alone would come to for one part of the pods, which estimated names.
+	estimate  trial
+	estimated *part
 }
 
 type newNode struct {
@@ -45,19 +55,30 @@ type newNode struct {
 
 func (p *Packer) addOptions() {
 	p.stocks = make([]*stock, len(p.state.Groups))
+	var templates []*fit.Template
+	gpuResources := map[string]bool{"": true}
 	for _, g := range p.state.Groups {
+		p.state.Work.Spend(10 + len(g.Nodes)/8)
+		if !gpuResources[g.Accelerators.Resource] {
+			gpuResources[g.Accelerators.Resource], p.gpus = true, append(p.gpus, g.Accelerators)
+		}
 		if g.Template == nil {
+			p.unknown = append(p.unknown, g)
 			continue
 		}
-		s := &stock{
-			Group: g, share: p.Totals.OfGroup(g), blocked: p.state.ScaleUpBlocked(g).Given(), size: g.Size(), rank: p.priorities.ranks[g],
+		s := &stock{Group: g, share: p.Totals.OfGroup(g), barred: p.state.ScaleUpBlocked(g), size: g.Size(), rank: p.priorities.ranks[g]}
+		if s.blocked = s.barred.Given(); s.DryRun && !s.blocked {
+			p.dry = append(p.dry, s)
 		}
 		for _, v := range p.Model.Variants[g.ID] {
 			o := &option{stock: s, at: len(p.options), template: v.Template, zone: v.Zone, inZone: v.Nodes}
-			s.options, p.options = append(s.options, o), append(p.options, o)
+			s.options, p.options, templates = append(s.options, o), append(p.options, o), append(templates, v.Template)
 		}
 		p.stocks[g.ID] = s
 	}
+	p.catalogue = p.Model.Catalogue(templates)
+	p.plain = p.where(func(o *option) bool { return !o.Accelerators.Any() })
+	p.spanning = p.where(func(o *option) bool { return len(o.options) > 1 })
 }
 
 // next returns the option that the group's next node is taken to be, if no pod cares which.
@@ -91,7 +112,8 @@ func (p *Packer) canGrow(s *stock) bool {
 func (p *Packer) available(o *option) bool { return p.canGrow(o.stock) && o.detour() == 0 }
 
 func (p *Packer) open(o *option) *newNode {
-	node := &newNode{Node: p.Model.AddNode(o.template, fmt.Sprintf("%s/new-%d", o.Name, p.opened)), option: o}
+	node := &newNode{Node: p.Model.AddNode(o.template, o.Name+"/new-"+strconv.Itoa(p.opened)), option: o}
+	p.state.Work.Spend(10)
 	p.opened++
 	p.finder.Add(node.Node)
 	p.bought = append(p.bought, node)
@@ -106,14 +128,14 @@ func (p *Packer) count(o *option, nodes int) {
 
 // order opens the nodes that requests ask of groups outright, as far as the limits allow.
 func (p *Packer) order(requests []*demand.Request) {
-	wanted := make([]int, len(p.stocks))
+	wanted := map[int]int{}
 	for _, r := range requests {
 		if r.Group != nil && !r.Held.Given() {
 			wanted[r.Group.ID] = max(wanted[r.Group.ID], r.Nodes)
 		}
 	}
-	for id, s := range p.stocks {
-		for n := 0; s != nil && n < wanted[id] && p.canGrow(s) && p.Totals.LeftInRound() > 0; n++ {
+	for _, id := range slices.Sorted(maps.Keys(wanted)) {
+		for n, s := 0, p.stocks[id]; s != nil && n < wanted[id] && p.canGrow(s) && p.Totals.LeftInRound() > 0; n++ {
 			p.open(s.next()).ordered = true
 		}
 	}
@@ -123,11 +145,21 @@ func (p *Packer) order(requests []*demand.Request) {
 // buys the other zones level first. Those nodes may stay empty, so it goes no further than one node
 // for each zone of the group.
 func (p *Packer) reachZones(podGroups []*equivalenceGroup) {
+	if podGroups = unplaced(podGroups); len(podGroups) == 0 || p.spanning.Empty() {
+		return
+	}
+	withinReach := func() bitset.Set {
+		return p.filter(p.spanning.Clone(), func(o *option) bool {
+			return p.canGrow(o.stock) && o.detour() > 0 && o.detour() <= len(o.options) && !p.outOfReach(o)
+		})
+	}
+	reachable, bought := withinReach(), len(p.bought)
 	for _, eg := range podGroups {
-		for eg.left() > 0 && p.Totals.LeftInRound() > 0 {
-			near := slices.DeleteFunc(slices.Clone(p.suitedTo(eg)), func(o *option) bool {
-				return !p.canGrow(o.stock) || o.detour() == 0 || o.detour() > len(o.options) || p.outOfReach(o)
-			})
+		if len(p.bought) > bought {
+			p.useRoomFor(eg)
+		}
+		for eg.left() > 0 && p.Totals.LeftInRound() > 0 && !reachable.Empty() {
+			near := p.list(reachable.Clone().Keep(p.suitedTo(eg)))
 			if len(near) == 0 {
 				break
 			}
@@ -142,7 +174,12 @@ func (p *Packer) reachZones(podGroups []*equivalenceGroup) {
 				p.rollBack(start)
 				break
 			}
-			p.placeOnRoom(unplaced(podGroups))
+			if reachable = withinReach(); !p.hurried() {
+				p.placeOnRoom(unplaced(podGroups))
+			}
 		}
+	}
+	if len(p.bought) > bought && p.hurried() {
+		p.placeOnRoom(unplaced(podGroups))
 	}
 }

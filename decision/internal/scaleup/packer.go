@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/balance"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
@@ -25,26 +26,41 @@ type Packer struct {
 	state      *clusterstate.State
 	priorities Priorities
 	requests   []*demand.Request
+	// orders are the requests with those that Buy was given.
+	orders []*demand.Request
 	// start is the model's mark from before the packer changed it.
 	start int
 
 	// stocks are by group ID, and nil for a group with no template. options are all of theirs.
-	stocks    []*stock
-	options   []*option
+	stocks  []*stock
+	options []*option
+	// catalogue has the options' templates. Every set of options is by their places in that list.
+	catalogue *fit.Catalogue
+	// plain are the options with no GPU, and spanning those of groups that span zones.
+	plain, spanning bitset.Set
+	// unknown are the groups with no template.
+	unknown []*clusterstate.Group
+	// dry are the groups in dry run that could grow, and gpus one group's for each GPU resource.
+	dry  []*stock
+	gpus []clusterstate.Accelerators
+
 	cohorts   []*cohort
 	podGroups []*equivalenceGroup
 	finder    *fit.Finder
-	placed    []placement
-	bought    []*newNode
-	opened    int
+	// lastSeat is where in the finder a cohort looks first once the checks are spent.
+	lastSeat int
+	placed   []placement
+	bought   []*newNode
+	opened   int
 
 	purchases   purchases
 	ineffective []*index.Pod
 	// mayStage allows waves. blending is set for a purchase in waves, of which earlierWaves have been made.
 	mayStage, blending bool
 	earlierWaves       int
-	// checkBudget is the count of checks after which groups are no longer ranked afresh.
-	checkBudget int
+	// blendable is set once a search has been made that blending would change.
+	blendable bool
+	effort
 }
 
 // equivalenceGroup is pods that fit the same nodes, oldest first.
@@ -56,13 +72,14 @@ type equivalenceGroup struct {
 	independent  bool
 	gpu          bool
 	weight       float64
-	// seeks are the replica groups whose pods would meet its required affinity.
-	seeks []*index.ReplicaGroup
+	// seeks is nil unless some pod would meet its required affinity.
+	seeks  *sought
+	cohort *cohort
 	// cursor is where in the finder the last one went.
 	cursor int
-	// suited are the options whose new node would take it, cached when it is independent.
-	suited []*option
-	worth  float64
+	// holding and suited are what the packer's methods of those names return, kept if it is independent.
+	holding, suited bitset.Set
+	worth           float64
 }
 
 func (eg *equivalenceGroup) left() int       { return eg.wanted - eg.next }
@@ -86,16 +103,16 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 	p.prepare(p.recallPurchases(pods))
 	if len(p.podGroups) > 0 {
 		p.finder = model.Finder(p.roomInOrder())
-		p.useRoom()
+		p.useRoom(p.podGroups)
 	}
 	return p
 }
 
 func (p *Packer) prepare(pods []*index.Pod) {
-	const checksPerPod, baseChecks = 200, 200_000
-	p.start, p.checkBudget, p.finder = p.Model.Mark(), p.Model.Checks+baseChecks+checksPerPod*len(pods), p.Model.Finder(nil)
+	p.start, p.finder = p.Model.Mark(), p.Model.Finder(nil)
 	p.addOptions()
 	p.podGroups = p.groupPods(pods)
+	p.effort = p.effortFor(len(pods))
 	p.cohorts = findCohorts(p.podGroups)
 }
 
@@ -108,6 +125,7 @@ func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
 	bySpec, byNeeds := map[specKey]*equivalenceGroup{}, map[*fit.Needs]*equivalenceGroup{}
 	seeks, sought := p.affinitiesAmong(pods)
 	for _, pod := range pods {
+		p.state.Work.Spend(5)
 		needs := p.Model.Needs(pod)
 		eg := byNeeds[needs]
 		if eg == nil {
@@ -131,9 +149,7 @@ func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
 		slices.SortFunc(eg.pods, index.OldestFirst)
 		eg.wanted = len(eg.pods)
 		eg.weight = float64(eg.needs.Request[fit.CPU]) + float64(eg.needs.Request[fit.Memory])/bytesPerMilliCPU
-		eg.gpu = slices.ContainsFunc(p.state.Groups, func(g *clusterstate.Group) bool {
-			return g.Accelerators.In(eg.pods[0].Spec().GetRequests()) > 0
-		})
+		eg.gpu = slices.ContainsFunc(p.gpus, func(a clusterstate.Accelerators) bool { return a.In(eg.pods[0].Spec().GetRequests()) > 0 })
 	}
 	slices.SortFunc(podGroups, func(a, b *equivalenceGroup) int {
 		return cmp.Or(
@@ -178,35 +194,39 @@ func (p *Packer) roomInOrder() []*fit.Node {
 }
 
 // useRoom places what it can without buying. A cohort that has no room as a whole is left for Buy.
-func (p *Packer) useRoom() {
+func (p *Packer) useRoom(podGroups []*equivalenceGroup) {
 	waiting := map[*equivalenceGroup]bool{}
 	for _, c := range p.cohorts {
 		p.seatOnRoom(c)
+		left := c.left()
 		for _, eg := range c.anchors {
-			waiting[eg] = c.left() > 0
+			waiting[eg] = left > 0
 		}
 	}
-	p.placeOnRoom(slices.DeleteFunc(slices.Clone(p.podGroups), func(eg *equivalenceGroup) bool { return waiting[eg] }))
+	p.placeOnRoom(slices.DeleteFunc(slices.Clone(podGroups), func(eg *equivalenceGroup) bool { return waiting[eg] }))
 }
 
 // placeOnRoom places what it can of the equivalence groups without buying. One pod can make way for another, by
-// affinity or by evening out a spread, so dependent equivalence groups are tried until none moves.
+// affinity or by evening out a spread, so dependent equivalence groups are tried until none moves, or too few do
+// to be worth the tries. The rest follow in a later round, when those that they wait for are bound.
 func (p *Packer) placeOnRoom(podGroups []*equivalenceGroup) {
-	for again := false; ; again = true {
+	const baseTries, triesPerPod = 50_000, 20
+	settled := func(eg *equivalenceGroup) bool { return eg.independent || eg.left() == 0 }
+	for first, tries := len(p.placed), 0; tries <= baseTries+triesPerPod*(len(p.placed)-first); tries += len(podGroups) {
 		placed := len(p.placed)
 		for _, eg := range podGroups {
-			if !again || !eg.independent {
-				p.useRoomFor(eg)
-			}
+			p.useRoomFor(eg)
 		}
 		if len(p.placed) == placed {
 			return
 		}
+		podGroups = slices.DeleteFunc(slices.Clone(podGroups), settled)
 	}
 }
 
 func (p *Packer) useRoomFor(eg *equivalenceGroup) {
 	for eg.left() > 0 {
+		p.state.Work.Spend(1)
 		node, at := p.finder.Find(eg.needs, eg.cursor)
 		if node == nil {
 			return

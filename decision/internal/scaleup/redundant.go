@@ -21,9 +21,11 @@ func (p *Packer) emptyRedundant() {
 	}
 	staying := slices.Clone(p.bought)
 	for _, node := range slices.Backward(p.bought) {
-		others := slices.DeleteFunc(slices.Clone(staying), func(other *newNode) bool { return other == node })
 		// A zone's node may be there only so that the cloud turns to the next zone.
-		if !node.ordered && len(node.option.options) == 1 && p.moveAll(node, others) {
+		if node.ordered || len(node.option.options) > 1 {
+			continue
+		}
+		if others := slices.DeleteFunc(slices.Clone(staying), func(other *newNode) bool { return other == node }); p.moveAll(node, others) {
 			staying = others
 		}
 	}

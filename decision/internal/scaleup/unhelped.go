@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
@@ -17,9 +17,10 @@ import (
 
 func (p *Packer) unhelped() (list []*pb.UnhelpedPod) {
 	waiting := reasons.Because(reasons.WaitingForNodes, "nodes were bought for pods like it, and it waits to see what room they leave")
+	why := p.explainer()
 	for _, eg := range p.podGroups {
 		if eg.left() > 0 {
-			list = demand.AppendUnhelped(list, eg.pods[eg.next:eg.wanted], p.why(eg.pods[eg.next]))
+			list = demand.AppendUnhelped(list, eg.pods[eg.next:eg.wanted], why(eg.pods[eg.next]))
 		}
 		list = demand.AppendUnhelped(list, eg.pods[eg.wanted:], waiting)
 	}
@@ -31,91 +32,63 @@ func (p *Packer) unhelped() (list []*pb.UnhelpedPod) {
 	return list
 }
 
-// refusal says why one more node of a group cannot be had for a pod. Its code may be a fit.Rule.
-type refusal struct {
-	reasons.Why
-	group string
-}
-
 // Verdicts says for each group whether one more node could be had for the pod, and if not why.
 func (p *Packer) Verdicts(pod *index.Pod) (verdicts []*pb.Verdict) {
-	for _, r := range p.refusals(pod) {
-		verdicts = append(verdicts, &pb.Verdict{Name: r.group, Fits: !r.Given(), Rule: string(r.Code), Detail: r.Detail})
+	needs := p.Model.Needs(pod)
+	suited := p.suitedTo(&equivalenceGroup{needs: needs})
+	for _, g := range p.state.Groups {
+		why := p.refuse(g, needs, suited)
+		verdicts = append(verdicts, &pb.Verdict{Name: g.Name, Fits: !why.Given(), Rule: string(why.Code), Detail: why.Detail})
 	}
 	return verdicts
 }
 
-// refusals has an entry for every group, with no reason for one that could grow.
-func (p *Packer) refusals(pod *index.Pod) []refusal {
-	needs := p.Model.Needs(pod)
-	suited := p.suitedTo(&equivalenceGroup{needs: needs})
-	refusals := make([]refusal, len(p.stocks))
-	for id, g := range p.state.Groups {
-		refusals[id] = refusal{p.refuse(g, needs, suited), g.Name}
-	}
-	return refusals
+// nearest returns the group's zone that comes nearest to taking a pod.
+func (s *stock) nearest(suited bitset.Set) *option {
+	return slices.MinFunc(s.options, func(a, b *option) int {
+		return cmp.Or(order.TrueFirst(suited.Has(a.at), suited.Has(b.at)), cmp.Compare(a.inZone, b.inZone))
+	})
 }
 
-// refuse speaks for the group's zone that comes nearest to taking the pod.
-func (p *Packer) refuse(g *clusterstate.Group, needs *fit.Needs, suited []*option) reasons.Why {
-	s, blocked := p.stocks[g.ID], p.state.ScaleUpBlocked(g)
+// refuse says why one more node of a group cannot be had for a pod, or nothing. Its code may be a fit.Rule.
+func (p *Packer) refuse(g *clusterstate.Group, needs *fit.Needs, suited bitset.Set) reasons.Why {
+	p.state.Work.Spend(20)
+	s := p.stocks[g.ID]
 	if s == nil {
-		return blocked
+		return p.state.ScaleUpBlocked(g)
 	}
-	o := slices.MinFunc(s.options, func(a, b *option) int {
-		return cmp.Or(order.TrueFirst(slices.Contains(suited, a), slices.Contains(suited, b)), cmp.Compare(a.inZone, b.inZone))
-	})
-	switch rule, detail := p.Model.ExplainNew(needs, o.template); {
-	case rule != fit.Fits:
-		return reasons.Because(reasons.Code(rule), detail)
-	case !slices.Contains(suited, o):
+	o := s.nearest(suited)
+	if !suited.Has(o.at) {
+		if rule, detail := p.Model.ExplainNew(needs, o.template); rule != fit.Fits {
+			return reasons.Because(reasons.Code(rule), detail)
+		}
 		return reasons.Because(reasons.GPUNotNeeded, "it has GPUs, and a plain node can hold the pod")
-	case blocked.Given():
-		return blocked
-	case o.detour() > len(s.options):
+	}
+	switch p.obstacle(o) {
+	case "":
+		return reasons.Why{}
+	case reasons.NoGroupFits:
 		detail := fmt.Sprintf("the pod needs zone %s, and the group's next %d nodes would go to its other zones", o.zone, o.detour())
 		return reasons.Because(reasons.NoGroupFits, detail)
-	case p.outOfReach(o):
+	case reasons.GroupAtMax:
 		return reasons.Because(reasons.GroupAtMax, fmt.Sprintf("it is at its maximum of %d nodes", g.Max))
+	case reasons.ClusterLimit:
+		return p.Totals.Ceiling(o.share)
 	}
-	return p.Totals.Ceiling(o.share)
+	return s.barred
 }
 
-// telling are the reasons that an operator can do most about, first to last.
-var telling = []reasons.Code{
-	reasons.NotModelled, reasons.ClusterUnhealthy, reasons.ClusterLimit, reasons.GroupBackedOff, reasons.GroupAtMax, reasons.GroupUnavailable,
-}
-
-// why gives the most telling reason for which a pod gets no node, with the groups that it holds for.
-func (p *Packer) why(pod *index.Pod) reasons.Why {
-	refusals := p.refusals(pod)
-	if len(refusals) == 0 {
-		return reasons.Because(reasons.NoGroupFits, "there are no node groups")
+// obstacle is what keeps an option from growing for a pod that it suits, or nothing.
+func (p *Packer) obstacle(o *option) reasons.Code {
+	switch {
+	case o.barred.Given():
+		return o.barred.Code
+	case o.detour() > len(o.options):
+		return reasons.NoGroupFits
+	case p.outOfReach(o):
+		return reasons.GroupAtMax
+	case !p.Totals.Allows(o.share) || p.Totals.LeftInRound() <= 0:
+		return reasons.ClusterLimit
 	}
-	why := reasons.Why{Code: reasons.NoGroupFits}
-	for _, code := range telling {
-		if with := slices.DeleteFunc(slices.Clone(refusals), func(r refusal) bool { return r.Code != code }); len(with) > 0 {
-			why.Code, refusals = code, with
-			break
-		}
-	}
-	if why.Code == reasons.NotModelled || why.Code == reasons.ClusterUnhealthy {
-		return refusals[0].Why
-	}
-	// A group that would do but for its size says more than one that the pod does not select.
-	slices.SortStableFunc(refusals, func(a, b refusal) int {
-		return order.TrueFirst(fit.Rule(a.Code) == fit.Resources, fit.Rule(b.Code) == fit.Resources)
-	})
-	const named = 3
-	var parts []string
-	for _, r := range refusals[:min(len(refusals), named)] {
-		parts = append(parts, r.group+": "+cmp.Or(r.Detail, "a node would fit, but would upset other pods' spread"))
-		why.Limits = append(why.Limits, r.Limits...)
-	}
-	if len(refusals) > named {
-		parts = append(parts, fmt.Sprintf("and %d more groups", len(refusals)-named))
-	}
-	slices.Sort(why.Limits)
-	why.Detail, why.Limits = strings.Join(parts, "; "), slices.Compact(why.Limits)
-	return why
+	return ""
 }

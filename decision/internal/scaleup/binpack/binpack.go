@@ -43,6 +43,10 @@ type Problem struct {
 	Items  []Item
 	Bins   []Bin
 	Budget []int64
+	// Hurried asks for one try, at a cost that grows no faster than the items and the bins.
+	Hurried bool
+	// Steps, if not nil, has the items looked at added to it. The same problem adds as many.
+	Steps *int
 	// Work is the checkpoint of long loops. It may be nil.
 	Work *work.Meter
 }
@@ -51,7 +55,16 @@ const (
 	maxTries = 24
 	// workBudget bounds the items looked at over all tries but the first.
 	workBudget = 12_000_000
+	// hurryAfter is how many a try may look at before it is hurried.
+	hurryAfter = 2 * workBudget
 )
+
+func (p Problem) spend(steps int) {
+	p.Work.Spend(1 + steps/4)
+	if p.Steps != nil {
+		*p.Steps += steps
+	}
+}
 
 type packing struct {
 	loads  []Load
@@ -94,9 +107,10 @@ func (p Problem) costs() []float64 {
 }
 
 func (p Problem) search(costs []float64, quick bool) packing {
+	p.spend(len(p.Items) * len(p.Bins))
 	g := newGreedy(p, costs)
 	best := g.pack()
-	for try, last := 1, best; !quick && try < maxTries && g.work < workBudget && len(last.loads) > 1; try++ {
+	for try, last := 1, best; !quick && !p.Hurried && try < maxTries && g.work < workBudget && len(last.loads) > 1; try++ {
 		g.correct(last.loads, try)
 		if last = g.pack(); last.beats(best) {
 			best = last

@@ -5,6 +5,9 @@ import "slices"
 // blendShare is the part of the items that a kind of bin must be able to take, to be their only one.
 const blendShare = 0.9
 
+// maxBlends bounds the kinds that are tried.
+const maxBlends = 32
+
 // Blend is Solve with nearly all the items in one kind of bin, provided that packs as many of them
 // and costs at most premium times as much.
 func (p Problem) Blend(premium float64) []Load {
@@ -20,11 +23,13 @@ func (p Problem) Blend(premium float64) []Load {
 	}
 	best, cheapest := p, p.search(p.costs(), true)
 	cheapest.cost *= premium
+	most, tried := slices.Max(takes), 0
 	for b, count := range takes {
-		if count == slices.Max(takes) && float64(count) >= blendShare*float64(all) {
+		if tried < maxBlends && count == most && float64(count) >= blendShare*float64(all) {
+			tried++
 			confined := p.confinedTo(b)
-			if tried := confined.search(p.costs(), true); tried.beats(cheapest) {
-				best, cheapest = confined, tried
+			if packed := confined.search(p.costs(), true); packed.beats(cheapest) {
+				best, cheapest = confined, packed
 			}
 		}
 	}

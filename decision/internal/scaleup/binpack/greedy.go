@@ -1,6 +1,7 @@
 package binpack
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -8,6 +9,10 @@ import (
 // perBin is added to every bin's cost, as a share of the cheapest, so that of two mixes that cost
 // the same the one with fewer bins wins.
 const perBin = 1e-4
+
+// maxRefills is how many bins a hurried search fills again before it takes the best of them. One load
+// can spoil the fillings of all the bins, since they all want the same items.
+const maxRefills = 6
 
 type greedy struct {
 	Problem
@@ -31,8 +36,9 @@ type filling struct {
 
 func newGreedy(p Problem, costs []float64) *greedy {
 	g := &greedy{Problem: p, costs: slices.Clone(costs), worth: make([]float64, len(p.Items)), taken: make([]int, len(p.Items))}
+	extra := perBin * slices.Min(costs)
 	for b := range costs {
-		g.costs[b] += perBin * slices.Min(costs)
+		g.costs[b] += extra
 	}
 	for i, item := range p.Items {
 		size := make([]float64, len(item.Size))
@@ -47,7 +53,7 @@ func newGreedy(p Problem, costs []float64) *greedy {
 			}
 		}
 		if math.IsInf(g.worth[i], 1) {
-			g.worth[i] = perBin * slices.Min(costs)
+			g.worth[i] = extra
 		}
 	}
 	return g
@@ -81,12 +87,19 @@ func (g *greedy) pack() packing {
 			g.fill(b, &offers[b])
 		}
 	}
+	// refilled are the bins whose fillings have been made again since the last load.
+	var refilled []int
 	for {
+		g.work += len(offers) / 32
+		g.spend(len(offers) / 4)
 		b := 0
 		for other := range offers {
 			if offers[other].yield > offers[b].yield*(1+1e-12) {
 				b = other
 			}
+		}
+		if len(refilled) >= maxRefills && (g.Hurried || g.work > hurryAfter) {
+			b, refilled = slices.MaxFunc(refilled, func(a, b int) int { return cmp.Compare(offers[a].yield, offers[b].yield) }), refilled[:0]
 		}
 		best, bin := &offers[b], g.Bins[b]
 		if best.yield == 0 {
@@ -97,9 +110,12 @@ func (g *greedy) pack() packing {
 			repeat = min(repeat, g.left[take.Item]/take.Count)
 		}
 		if repeat == 0 {
-			g.fill(b, best)
+			if g.fill(b, best); best.yield > 0 {
+				refilled = append(refilled, b)
+			}
 			continue
 		}
+		refilled = refilled[:0]
 		if repeat = min(repeat, stock[b], howMany(bin.Uses, budget)); repeat == 0 {
 			for d, amount := range bin.Uses {
 				if amount > budget[d] {
@@ -113,7 +129,9 @@ func (g *greedy) pack() packing {
 			g.left[take.Item] -= take.Count * repeat
 			result.packed += take.Count * repeat
 		}
-		stock[b] -= repeat
+		if stock[b] -= repeat; stock[b] == 0 {
+			best.yield = 0
+		}
 		spend(budget, bin.Uses, repeat)
 		result.cost += bin.Cost * float64(repeat)
 		result.loads = append(result.loads, Load{Bin: b, Repeat: repeat, Takes: best.takes})
@@ -135,7 +153,7 @@ func (g *greedy) fill(b int, o *filling) {
 		}
 		pick, pickScore, kept := -1, 0.0, 0
 		g.work += len(g.candidates)
-		g.Work.Spend(1 + len(g.candidates)/4)
+		g.spend(len(g.candidates))
 	candidates:
 		for _, i := range g.candidates {
 			if g.taken[i] == g.left[i] {

@@ -6,14 +6,22 @@ import (
 	"slices"
 )
 
-// exactBudget bounds the steps of the exact search.
-const exactBudget = 400_000
+// exactBudget bounds the steps of the exact search. A hurried one has hurriedBudget for each kind of item packed.
+const exactBudget, hurriedBudget = 400_000, 100
 
 // polish repacks the last bins exactly, as many of them as the search can afford. Greed leaves
 // the worst-filled bins for last, and a small problem is solved whole.
 func (p Problem) polish(loads []Load) []Load {
 	if len(p.Bins) == 0 {
 		return loads
+	}
+	budget := exactBudget
+	if p.Hurried {
+		takes := 0
+		for _, load := range loads {
+			takes += len(load.Takes)
+		}
+		budget = min(budget, hurriedBudget*takes+4*len(p.Bins))
 	}
 	kept, tail, cost := slices.Clone(loads), map[int]int{}, 0.0
 	for len(kept) > 0 {
@@ -22,7 +30,7 @@ func (p Problem) polish(loads []Load) []Load {
 		for _, take := range last.Takes {
 			wider[take.Item] += take.Count
 		}
-		if p.steps(wider) > exactBudget {
+		if p.steps(wider) > float64(budget) {
 			break
 		}
 		tail, cost = wider, cost+p.Bins[last.Bin].Cost
@@ -30,6 +38,7 @@ func (p Problem) polish(loads []Load) []Load {
 			kept = kept[:len(kept)-1]
 		}
 	}
+	p.spend(2 * int(p.steps(tail)))
 	if exact, exactCost := p.exact(tail); len(tail) > 0 && exactCost < cost*(1-1e-9) && p.affords(append(kept, exact...)) {
 		return append(kept, exact...)
 	}
