@@ -108,7 +108,7 @@ func (c *cluster) constraints() *pb.Constraints {
 
 func (c *cluster) template() *pb.NodeTemplate {
 	t := &pb.NodeTemplate{
-		Allocatable: &pb.Resources{MilliCpu: oneOf[int64](c, 2000, 8000), Memory: oneOf[int64](c, 2000, 8000), Pods: 12},
+		Allocatable: &pb.Resources{MilliCpu: oneOf[int64](c, 2000, 8000), Memory: oneOf[int64](c, 8<<30, 32<<30), Pods: 12},
 		Labels:      map[string]string{keys.Zone: c.value()}, VolumeLimits: map[string]int32{"disks": 1 + c.Int32N(2)},
 	}
 	if !c.oneIn(4) {
@@ -179,7 +179,7 @@ func drawCluster(t *testing.T, from uint64) *cluster {
 		sort := c.IntN(len(rules))
 		pod := &pb.Pod{
 			Namespace: c.namespace(), Name: fmt.Sprintf("pod-%d", n), Labels: map[string]string{"app": c.value()},
-			Spec: &pb.PodSpec{Requests: &pb.Resources{MilliCpu: oneOf[int64](c, 100, 1500), Memory: oneOf[int64](c, 100, 1500)}, Constraints: rules[sort]},
+			Spec: &pb.PodSpec{Requests: &pb.Resources{MilliCpu: oneOf[int64](c, 100, 1500), Memory: oneOf[int64](c, 0, 400<<20, 6<<30)}, Constraints: rules[sort]},
 		}
 		if c.oneIn(2) {
 			pod.Labels["tenant"] = c.value()

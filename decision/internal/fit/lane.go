@@ -2,9 +2,17 @@ package fit
 
 import "math/bits"
 
-// maxTreeWidth bounds the resources that a lane's tree follows. A pod that asks for a further one is
-// led to the nodes that offer it.
+// maxTreeWidth bounds the amounts that a lane's tree follows. A pod that asks for a further resource
+// is led to the nodes that offer it.
 const maxTreeWidth = 12
+
+// abridge fills one of the tree's vectors. Its last amount is the lesser of CPU and memory, at 4 GiB
+// a core. Without that, nodes that are out of one beside nodes that are out of the other would seem roomy.
+func abridge(into, whole Vector) {
+	const bytesPerMilliCPU = 4 << 20
+	copy(into, whole)
+	into[len(into)-1] = min(whole[CPU], whole[Memory]/bytesPerMilliCPU)
+}
 
 // lane is some of a Finder's nodes, in its order. It keeps the most free of each resource over ranges
 // of them, so that it passes over full nodes without looking at them.
@@ -27,7 +35,7 @@ func (l *lane) rebuild() {
 	for l.leaves = 1; l.leaves < len(l.nodes); {
 		l.leaves *= 2
 	}
-	l.width = min(len(l.sim.Resources), maxTreeWidth)
+	l.width = min(len(l.sim.Resources)+1, maxTreeWidth)
 	l.most = make([]int64, 2*l.leaves*l.width)
 	l.sim.spend(len(l.nodes))
 	for place := range l.nodes {
@@ -52,7 +60,7 @@ func (l *lane) refresh(place int, eased bool) {
 func (l *lane) setLeaf(place int) {
 	leaf := l.vector(l.leaves + place)
 	if place < len(l.nodes) && !l.nodes[place].vacated && l.nodes[place].Free[Pods] > 0 {
-		copy(leaf, l.nodes[place].Free)
+		abridge(leaf, l.nodes[place].Free)
 	} else {
 		clear(leaf)
 	}
@@ -70,7 +78,9 @@ func (l *lane) merge(at int) (changed bool) {
 
 // withRoom returns the first place in [from, to) that has room for the pod, or -1.
 func (l *lane) withRoom(needs *Needs, from, to int) int {
-	request, place, visited := needs.Request[:l.width], -1, 0
+	var buffer [maxTreeWidth]int64
+	request, place, visited := Vector(buffer[:l.width]), -1, 0
+	abridge(request, needs.Request)
 	if from >= to || !l.vector(1).Holds(request) {
 		return -1
 	}

@@ -281,3 +281,29 @@ func attachments(b *builder) {
 		})
 	})
 }
+
+// fragments has pods that all differ in size. Some nodes are short of CPU and others of memory.
+func fragments(b *builder) {
+	b.releases(b.zones(), func(pod *corev1.Pod, node *corev1.Node, _ int) {
+		each := size{milli: 200 + b.random.Int64N(800), mib: 800 + b.random.Int64N(3200)}
+		switch ordinal(node) % 3 {
+		case 0:
+			each.milli = 1590 + b.random.Int64N(10)
+		case 1:
+			each.mib = 6500 + b.random.Int64N(50)
+		}
+		pod.Spec.Containers[0].Resources.Requests = each.resources()
+	})
+}
+
+// rollout is 10,000 pending releases with anti-affinity and a spread over zones, and no nodes.
+func rollout(b *builder) {
+	b.zones()
+	for release := range b.scaled(10_000) {
+		app := fmt.Sprintf("release-%d", release)
+		peers := selecting(map[string]string{"app": app})
+		b.pending(app, replicasEach, size{milli: 640, mib: 1000}, func(spec *corev1.PodSpec) {
+			spec.Affinity, spec.TopologySpreadConstraints = apartFrom(peers), []corev1.TopologySpreadConstraint{spreadOver(keys.Zone, peers)}
+		})
+	}
+}

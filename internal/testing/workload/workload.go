@@ -32,7 +32,7 @@ var generators = map[string]func(*builder){
 	"selectors": selectors, "tenants": tenants, "spreads": spreads, "zones": manyZones, "taints": taints, "labels": labels,
 	"budgets": budgets, "volumes": volumes, "claims": claims, "ports": ports, "devices": devices, "agents": agents,
 	"policies": policies, "draining": draining, "replacements": replacements, "sizes": sizes, "topologies": topologies,
-	"attachments": attachments,
+	"attachments": attachments, "fragments": fragments, "rollout": rollout,
 }
 
 // Names lists the workloads.
