@@ -45,8 +45,11 @@ func (s *State) acceleratorsOf(node *Node) Accelerators {
 	if node.Group != nil {
 		resource = cmp.Or(node.Group.Accelerators.Resource, resource)
 	}
+	if resource == "" {
+		return Accelerators{}
+	}
 	for _, label := range s.gpuLabels {
-		if value := node.Node.GetLabels()[label]; value != "" && resource != "" {
+		if value := node.Node.GetLabels()[label]; value != "" {
 			return Accelerators{resource, value}
 		}
 	}

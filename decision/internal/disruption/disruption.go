@@ -5,6 +5,8 @@
 package disruption
 
 import (
+	"slices"
+
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 )
@@ -28,7 +30,9 @@ type Method func(*clusterstate.State) []Proposal
 func Propose(s *clusterstate.State, methods ...Method) (proposals []Proposal) {
 	claimed := make([]bool, len(s.Nodes))
 	for _, method := range methods {
-		for _, proposal := range method(s) {
+		own := method(s)
+		proposals = slices.Grow(proposals, len(own))
+		for _, proposal := range own {
 			if !claimed[proposal.Node.Rank] {
 				claimed[proposal.Node.Rank] = true
 				proposals = append(proposals, proposal)

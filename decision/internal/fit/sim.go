@@ -149,7 +149,7 @@ func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, off
 		seen := view(host)
 		nodes[id] = Node{
 			ID: id, Name: host.Name, Host: host,
-			Allocatable: s.Vector(seen.Allocatable), Free: s.Vector(seen.Allocatable),
+			Allocatable: s.Vector(seen.Allocatable), Free: s.Vector(nil),
 			labels: host.Node.GetLabels(), labelProfile: host.LabelProfile,
 			taints: seen.Taints, cordoned: host.Node.GetUnschedulable(),
 			volumeLimits: ix.CSINodes[host.Name].GetVolumeLimits(),
@@ -158,6 +158,7 @@ func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, off
 			nodes[id].labels, nodes[id].labelProfile = seen.Labels, "node "+host.Name
 		}
 		free := nodes[id].Free
+		copy(free, nodes[id].Allocatable)
 		free[CPU] -= host.MilliCPU
 		free[Memory] -= host.Memory
 		free[Pods] -= int64(len(host.Pods))

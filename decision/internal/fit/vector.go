@@ -130,6 +130,9 @@ func (s *Sim) Vector(resources *pb.Resources) Vector {
 	v := Vector(s.slab[:width:width])
 	s.slab = s.slab[width:]
 	v[CPU], v[Memory], v[Pods] = index.Clamp(resources.GetMilliCpu()), index.Clamp(resources.GetMemory()), index.Clamp(resources.GetPods())
+	if width == fixedDimensions {
+		return v // Real nodes list several more, which seldom matter.
+	}
 	for name, amount := range resources.GetOther() {
 		if d, asked := s.dimension[name]; asked {
 			v[d] = max(v[d], index.Clamp(amount))

@@ -69,8 +69,9 @@ type Host struct {
 	// LabelProfile is equal for nodes whose labels differ at most in the host name.
 	LabelProfile   string
 	ProviderIDHash uint64
-	// Platform has the labels that every round reads of every node.
-	Platform Platform
+	// These have the labels that every round reads of every node.
+	Platform       Platform
+	VirtualKubelet bool
 
 	Pods             []*Pod
 	MilliCPU, Memory int64
@@ -218,7 +219,7 @@ func (ix *Index) putNode(node *pb.Node) {
 	host.Node = node
 	host.ProviderIDHash = ledger.Hash(node.GetProviderId())
 	host.LabelProfile = ix.keys.labelProfile(node.GetLabels(), keys.Hostname)
-	host.Platform = platformOf(node.GetLabels())
+	host.Platform, host.VirtualKubelet = platformOf(node.GetLabels()), node.GetLabels()["type"] == "virtual-kubelet"
 }
 
 func (ix *Index) hostNamed(name string) *Host {

@@ -131,9 +131,13 @@ func (ix *Index) putPods(messages []*pb.Pod) {
 // filePods returns a pod with no replica group for each message, or nil for a finished one, and the pods
 // whose names they took.
 func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
+	// Lists come in order of namespace, so each is looked up once for a run of its pods.
 	arriving := map[string]int{}
-	for _, message := range messages {
-		arriving[message.GetNamespace()]++
+	for start, end := 0, 0; start < len(messages); start = end {
+		for end < len(messages) && messages[end].GetNamespace() == messages[start].GetNamespace() {
+			end++
+		}
+		arriving[messages[start].GetNamespace()] += end - start
 	}
 	for namespace, count := range arriving {
 		if ix.pods[namespace] == nil {
@@ -141,8 +145,11 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 		}
 	}
 	pods = make([]*Pod, len(messages))
+	var byName map[string]*Pod
 	for i, message := range messages {
-		byName := ix.pods[message.GetNamespace()]
+		if i == 0 || message.GetNamespace() != messages[i-1].GetNamespace() {
+			byName = ix.pods[message.GetNamespace()]
+		}
 		if old := byName[message.GetName()]; old != nil {
 			replaced = append(replaced, old)
 		}

@@ -104,7 +104,7 @@ func scaled(name, prefix string, least, most, unit int64) bound {
 
 // OfNode returns a node's share.
 func (t *Totals) OfNode(node *clusterstate.Node) Share {
-	if node.Node.GetLabels()["type"] == "virtual-kubelet" {
+	if node.VirtualKubelet {
 		return t.share(nil, clusterstate.Accelerators{})
 	}
 	return t.share(node.Capacity(), node.Accelerators)
