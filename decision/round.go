@@ -109,6 +109,7 @@ func (r *round) removeWhatCanGo() {
 func (r *round) replaceDearNodes() {
 	r.replacer.Plan(r.planner, r.packer, r.plan.GetScaleUps())
 	r.recorder.SetReplacement(r.replacer.Record)
+	r.recorder.MoveCursors(r.planner.Cursors())
 	if requests := demand.Gather(r.state, r.sources(afterPacking)...); len(requests) > 0 {
 		packer := r.packer.Fork(requests...)
 		packer.Buy()

@@ -37,6 +37,9 @@ type Planner struct {
 	// lastDrain is when a removal last ended, well or badly.
 	lastDrain time.Time
 	outcome   Outcome
+	// anyRoom is nil until [Planner.searchAlone] needs it.
+	anyRoom *search
+	cursors map[string]string
 }
 
 // judgement is what has become of a node's proposal.
@@ -78,7 +81,7 @@ type candidate struct {
 func New(s *clusterstate.State, packed *scaleup.Packer, earlier []*pb.ScaleDown) *Planner {
 	p := &Planner{
 		state: s, model: packed.Model, totals: packed.Totals, sets: packed.Sets,
-		rules: s.DrainRules(), pdbs: newPDBs(s), judged: make([]judgement, len(s.Nodes)),
+		rules: s.DrainRules(), pdbs: newPDBs(s), judged: make([]judgement, len(s.Nodes)), cursors: map[string]string{},
 	}
 	for _, down := range earlier {
 		p.judged[s.Node(down.GetNode()).Rank].removed = true
@@ -96,7 +99,8 @@ func New(s *clusterstate.State, packed *scaleup.Packer, earlier []*pb.ScaleDown)
 
 // Admit decides which of the proposed nodes go now. Every removal passes through it.
 func (p *Planner) Admit(proposals []Proposal) Outcome {
-	var earnest, dry []Proposal
+	var dry []Proposal
+	earnest := make([]Proposal, 0, len(proposals))
 	for _, proposal := range proposals {
 		j := &p.judged[proposal.Node.Rank]
 		if j.removed {
@@ -195,8 +199,11 @@ func (p *Planner) admitWithRoom(proposals []Proposal) {
 		c.usability = usabilityOf(c.Node)
 		candidates = append(candidates, c)
 	}
+	if len(candidates) == 0 {
+		return
+	}
 	p.prefer(candidates)
-	search := p.newSearch(candidates)
+	search := p.newSearch(candidates, podsToMove(candidates))
 	going := search.run(candidates)
 	if due := p.due(going); len(due) < len(going) || !p.startAll(due) {
 		// A pod may have counted on the departure of one that now stays.
@@ -283,6 +290,7 @@ func (c *candidate) moves() []*pb.Placement {
 // Kept lists for the plan every node that does not go.
 func (p *Planner) Kept() (list []*pb.KeptNode) {
 	slab := make([]pb.KeptNode, len(p.judged))
+	list = slices.Grow(list, len(slab))
 	for rank, node := range p.state.Nodes {
 		if j, kept := &p.judged[rank], &slab[rank]; !j.removed {
 			kept.Node, kept.Reason, kept.Detail, kept.Limits = node.Name, string(j.kept.Code), j.kept.Detail, j.kept.Limits

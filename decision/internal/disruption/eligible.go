@@ -90,6 +90,7 @@ func (p *Planner) inspect(node *clusterstate.Node, reason reasons.Removal) (c *c
 	c = &candidate{Node: node, reason: reason, Traits: reason.Traits()}
 	drain := p.drain(c.Forced)
 	var message pb.Pod
+	p.state.Work.Spend(10 * len(node.Pods))
 	for _, pod := range node.Pods {
 		pod.Describe(&message)
 		switch fate, why := drain.Judge(&message, len(p.pdbs.covering(pod)) > 0); fate {

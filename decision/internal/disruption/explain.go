@@ -43,7 +43,7 @@ func (p *Planner) Explain(node *clusterstate.Node, plan *pb.Plan) *pb.NodeExplan
 		explanation.Blockers = append(explanation.Blockers, why.Detail)
 	}
 	defer p.model.Undo(p.model.Mark())
-	finder := p.newSearch([]*candidate{c}).finder
+	finder := p.newSearch([]*candidate{c}, len(c.moving)).finder
 	p.model.Close(node)
 	for _, pod := range c.moving {
 		needs := p.model.Needs(pod)

@@ -146,16 +146,16 @@ func (b *pdbs) paced(pods []*index.Pod) []share {
 }
 
 // hasAffinity reports whether any pod to move must be near others.
-func (c *candidate) hasAffinity() bool {
-	return slices.ContainsFunc(c.moving, func(pod *index.Pod) bool { return len(pod.Spec().GetConstraints().GetAffinity()) > 0 })
-}
+func (c *candidate) hasAffinity() bool { return slices.ContainsFunc(c.moving, seeksOthers) }
+
+func seeksOthers(pod *index.Pod) bool { return len(pod.Spec().GetConstraints().GetAffinity()) > 0 }
 
 // strandedEvenIfBuying is [search.stranded] for a drain whose pods may have nodes bought for them.
 func (p *Planner) strandedEvenIfBuying(c *candidate) reasons.Why {
 	if len(p.pdbs.paced(c.evicted)) == 0 {
 		return reasons.Why{}
 	}
-	return p.newSearch([]*candidate{c}).stranded(c, true)
+	return p.searchAlone().stranded(c, true)
 }
 
 // stranded names a replacement that a paced drain would wait for in vain, since it has no place

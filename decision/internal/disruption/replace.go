@@ -164,7 +164,7 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 		return
 	}
 	r.Record = nil
-	g, old := r.next(p, packed)
+	g, old := r.next(p, packed, earlier.GetGroup())
 	if g == nil {
 		return
 	}
@@ -201,16 +201,16 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 
 // next returns the replacement to make next. Plain removals are free, so they go first. What a dry
 // run reports never ends, so it holds up nothing but another dry run.
-func (r *Replacer) next(p *Planner, packed *scaleup.Packer) (*clusterstate.Group, []*candidate) {
+func (r *Replacer) next(p *Planner, packed *scaleup.Packer, proposed string) (*clusterstate.Group, []*candidate) {
 	earnest := func(clock clusterstate.Unneeded) bool { return !clock.Node.Group.DryRun }
 	if !r.state.Settings.ReplaceNodes || p.removals > 0 || slices.ContainsFunc(p.outcome.Unneeded, earnest) {
 		return nil, nil
 	}
-	g, old := p.bestReplacement(packed, false)
+	g, old := p.bestReplacement(packed, proposed, false)
 	if g != nil || len(p.outcome.Unneeded)+len(p.outcome.ScaleDowns) > 0 {
 		return g, old
 	}
-	return p.bestReplacement(packed, true)
+	return p.bestReplacement(packed, proposed, true)
 }
 
 // Requests asks for the new node of a replacement that Plan has started.

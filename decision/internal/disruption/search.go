@@ -12,9 +12,6 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// The search's bound on the fits that it tries, as a base and an amount for each pod to move.
-const baseChecks, checksPerPod = 5_000_000, 100
-
 // search moves candidates' pods onto the nodes that stay.
 type search struct {
 	*Planner
@@ -22,32 +19,34 @@ type search struct {
 	mark   int
 	// guests names, by node ID, a pod that has been moved there.
 	guests map[int]*index.Pod
-	// cursors skip the nodes that an independent scheduling spec is known not to fit.
-	cursors   map[*index.SchedulingSpec]int
-	maxChecks int
-	// supports are what the moved pods' affinities rest on, each with a pod that does.
-	supports []support
+	// skips pass over the nodes that an independent scheduling spec is known not to fit.
+	skips map[*index.SchedulingSpec]int
+	// allowance is how many of the model's steps it may take, and began their count at its start.
+	allowance, began int
+	// supports are what the moved pods' affinities rest on.
+	supports map[fit.Support]supported
 }
 
-type support struct {
-	fit.Support
-	pod *index.Pod
+// supported is the first pod to rest on a support, and how many supports came before.
+type supported struct {
+	pod   *index.Pod
+	order int
 }
 
 // newSearch offers room first on the nodes that stay anyway, then on those that a dry run has yet to
 // judge, then on the candidates that are least likely to go. A node that takes a pod stays, so that
-// no pod is moved twice.
-func (p *Planner) newSearch(candidates []*candidate) *search {
+// no pod is moved twice. moving is how many pods need room.
+func (p *Planner) newSearch(candidates []*candidate, moving int) *search {
 	s := &search{
-		Planner: p, mark: p.model.Mark(), maxChecks: p.model.Checks + baseChecks,
-		guests: map[int]*index.Pod{}, cursors: map[*index.SchedulingSpec]int{},
+		Planner: p, mark: p.model.Mark(), began: p.model.Steps,
+		guests: map[int]*index.Pod{}, skips: map[*index.SchedulingSpec]int{}, supports: map[fit.Support]supported{},
 	}
-	isCandidate, moving := make([]bool, len(p.state.Nodes)), 0
+	isCandidate := make([]bool, len(p.state.Nodes))
 	for _, c := range candidates {
 		isCandidate[c.Rank] = true
-		moving += len(c.moving)
 	}
-	s.maxChecks += 2 * checksPerPod * moving
+	s.allowance, p.anyRoom = baseSteps+stepsPerPod*moving, nil
+	p.state.Work.Spend(len(p.state.Nodes))
 	var plain, gpu, rehearsed []*fit.Node
 	offer := func(node *clusterstate.Node) {
 		if moving == 0 || node.State != clusterstate.Ready || p.judged[node.Rank].proposed.Traits().RoomBought {
@@ -77,27 +76,20 @@ func (p *Planner) newSearch(candidates []*candidate) *search {
 	return s
 }
 
-// run returns the candidates that can all go together, and keeps the others.
-func (s *search) run(candidates []*candidate) (unneeded []*candidate) {
+func podsToMove(candidates []*candidate) (pods int) {
 	for _, c := range candidates {
-		if s.take(c) {
-			unneeded = append(unneeded, c)
-		}
+		pods += len(c.moving)
 	}
-	return unneeded
+	return pods
 }
 
-// start is run for nodes that are to go now. Only one whose pods have found room takes a place in flight.
-func (s *search) start(candidates []*candidate) (going []*candidate) {
-	for _, c := range candidates {
-		if why := s.noPlaceInFlight(c); why.Given() {
-			s.keep(c.Node, why)
-		} else if s.take(c) {
-			s.countInFlight(c, 1)
-			going = append(going, c)
-		}
+// searchAlone returns a search for nodes that are judged one at a time, and are closed before their pods
+// look for room. They share it for as long as no other search takes its nodes.
+func (p *Planner) searchAlone() *search {
+	if p.anyRoom == nil {
+		p.anyRoom = p.newSearch(nil, p.state.Index.PodCount)
 	}
-	return going
+	return p.anyRoom
 }
 
 // take counts the candidate as gone and its pods as moved, or keeps it and reports false.
@@ -107,8 +99,6 @@ func (s *search) take(c *candidate) bool {
 	case why.Given():
 	case guest != nil:
 		why = reasons.Because(reasons.NeededForPod, "it would take pod "+guest.Key().String()+" from node "+guest.Host.Name)
-	case len(c.moving) > 0 && s.model.Checks > s.maxChecks:
-		why = reasons.Because(reasons.NotExamined, "the round's search ran out before it")
 	case c.hasAffinity():
 		why = s.stranded(c, false)
 	}
@@ -153,7 +143,7 @@ func (s *search) moveInOrder(c *candidate) (unplaceable *index.Pod) {
 		needs, scheduling := s.model.Needs(pod), pod.Replicas.Scheduling
 		var home *fit.Node
 		if s.model.Independent(needs) {
-			home, s.cursors[scheduling] = s.finder.Find(needs, s.cursors[scheduling])
+			home, s.skips[scheduling] = s.finder.Find(needs, s.skips[scheduling])
 		} else {
 			home, _ = s.finder.Find(needs, 0)
 		}
@@ -165,21 +155,19 @@ func (s *search) moveInOrder(c *candidate) (unplaceable *index.Pod) {
 		c.homes = append(c.homes, home)
 	}
 	if unplaceable == nil && len(c.moving) > 0 {
-		if lost := slices.IndexFunc(s.supports, func(one support) bool { return !one.Holds() }); lost >= 0 {
-			unplaceable = s.supports[lost].pod
-		}
+		unplaceable = s.unsupported(c)
 	}
 	if unplaceable != nil {
 		s.model.Undo(mark)
 		for _, tried := range c.moving[:len(c.homes)] {
-			delete(s.cursors, tried.Replicas.Scheduling)
+			delete(s.skips, tried.Replicas.Scheduling)
 		}
 		return unplaceable
 	}
 	for i, home := range c.homes {
 		for _, needed := range s.model.Supports(s.model.Needs(c.moving[i]), home) {
-			if !slices.ContainsFunc(s.supports, func(one support) bool { return one.Support == needed }) {
-				s.supports = append(s.supports, support{needed, c.moving[i]})
+			if _, known := s.supports[needed]; !known {
+				s.supports[needed] = supported{c.moving[i], len(s.supports)}
 			}
 		}
 		if s.guests[home.ID] == nil {
@@ -189,13 +177,26 @@ func (s *search) moveInOrder(c *candidate) (unplaceable *index.Pod) {
 	return nil
 }
 
+// unsupported returns a moved pod that was near none but the candidate's pods, now that those have left.
+func (s *search) unsupported(c *candidate) *index.Pod {
+	if len(s.supports) == 0 {
+		return nil
+	}
+	var first supported
+	for support := range s.model.SupportsOn(s.model.Nodes[c.Rank]) {
+		if one, needed := s.supports[support]; needed && !support.Holds() && (first.pod == nil || one.order < first.order) {
+			first = one
+		}
+	}
+	return first.pod
+}
+
 // takeBack undoes a run.
 func (s *search) takeBack(unneeded []*candidate) {
 	s.model.Undo(s.mark)
 	clear(s.guests)
-	clear(s.cursors)
-	s.supports = nil
-	s.maxChecks += s.model.Checks
+	clear(s.skips)
+	clear(s.supports)
 	for _, c := range unneeded {
 		s.countGone(c.Node, -1)
 	}
@@ -222,14 +223,18 @@ func (p *Planner) holdProtectedRoom() {
 }
 
 // rehome places those of the candidate's pods that fit somewhere, so that ordinary scale-down does
-// not take their room. The others are bought for once the drain is under way.
+// not take their room. The others, and any that the search runs out before, are demand once the drain
+// is under way.
 func (p *Planner) rehome(c *candidate) {
-	finder := p.newSearch([]*candidate{c}).finder
+	search := p.searchAlone()
 	p.model.Close(c.Node)
 	c.moving = slices.DeleteFunc(c.moving, func(pod *index.Pod) bool {
+		if pod.Replicas.OwnerKind == "" || p.model.Steps > search.began+search.allowance {
+			return true
+		}
 		needs := p.model.Needs(pod)
-		home, _ := finder.Find(needs, 0)
-		if home == nil || pod.Replicas.OwnerKind == "" {
+		home, _ := search.finder.Find(needs, 0)
+		if home == nil {
 			return true
 		}
 		p.model.AddPod(needs, home)

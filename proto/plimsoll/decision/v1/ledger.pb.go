@@ -180,7 +180,9 @@ type Ledger struct {
 	// every few minutes while there are any, so an old one shows that no rounds ran.
 	Observed *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=observed,proto3" json:"observed,omitempty"`
 	// The disruption budgets under which a drain has run out of time, in order of name.
-	Stalls        []*Stall `protobuf:"bytes,16,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	Stalls []*Stall `protobuf:"bytes,16,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	// Where the searches that have been cut short go on, in order of search.
+	Cursors       []*Cursor `protobuf:"bytes,30,rep,name=cursors,proto3" json:"cursors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +318,13 @@ func (x *Ledger) GetObserved() *timestamppb.Timestamp {
 func (x *Ledger) GetStalls() []*Stall {
 	if x != nil {
 		return x.Stalls
+	}
+	return nil
+}
+
+func (x *Ledger) GetCursors() []*Cursor {
+	if x != nil {
+		return x.Cursors
 	}
 	return nil
 }
@@ -1843,6 +1852,70 @@ func (x *Stall) GetTimeAllowed() *durationpb.Duration {
 	return nil
 }
 
+// Cursor is how far a search has come that does not end in one round. Without it the search starts over.
+type Cursor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The search, such as removal or replacement.
+	Search string `protobuf:"bytes,1,opt,name=search,proto3" json:"search,omitempty"`
+	// The name of the first node or group that it did not reach. That need not exist any more.
+	Next string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	// In place of next, when it had reached them all. The cursor then rests for a while.
+	Finished      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=finished,proto3" json:"finished,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cursor) Reset() {
+	*x = Cursor{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cursor) ProtoMessage() {}
+
+func (x *Cursor) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
+func (*Cursor) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Cursor) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *Cursor) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+func (x *Cursor) GetFinished() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Finished
+	}
+	return nil
+}
+
 // TaintChange adds or removes the taint atlassian.com/escalator.
 type TaintChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1862,7 +1935,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1947,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1960,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -1951,7 +2024,7 @@ type Purchase struct {
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2036,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2049,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -2056,7 +2129,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2141,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2154,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -2130,7 +2203,7 @@ var File_plimsoll_decision_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\x80\x06\n" +
+	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xb8\x06\n" +
 	"\x06Ledger\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -2150,7 +2223,8 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"priorities\x12O\n" +
 	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
 	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\x123\n" +
-	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\"\xda\t\n" +
+	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\x126\n" +
+	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\"\xda\t\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -2297,7 +2371,11 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x06budget\x18\x01 \x01(\tR\x06budget\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x05R\x05count\x12<\n" +
-	"\ftime_allowed\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vtimeAllowed\"\x96\x01\n" +
+	"\ftime_allowed\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vtimeAllowed\"l\n" +
+	"\x06Cursor\x12\x16\n" +
+	"\x06search\x18\x01 \x01(\tR\x06search\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\x126\n" +
+	"\bfinished\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bfinished\"\x96\x01\n" +
 	"\vTaintChange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x10\n" +
@@ -2350,7 +2428,7 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
@@ -2370,91 +2448,94 @@ var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(*Removal)(nil),               // 15: plimsoll.decision.v1.Removal
 	(*DrainRules)(nil),            // 16: plimsoll.decision.v1.DrainRules
 	(*Stall)(nil),                 // 17: plimsoll.decision.v1.Stall
-	(*TaintChange)(nil),           // 18: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 19: plimsoll.decision.v1.Purchase
-	(*Replacement)(nil),           // 20: plimsoll.decision.v1.Replacement
-	nil,                           // 21: plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	nil,                           // 22: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 23: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*StorageCapacity)(nil),       // 25: plimsoll.decision.v1.StorageCapacity
-	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
-	(*Resources)(nil),             // 27: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 28: plimsoll.provider.v1.Taint
+	(*Cursor)(nil),                // 18: plimsoll.decision.v1.Cursor
+	(*TaintChange)(nil),           // 19: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 20: plimsoll.decision.v1.Purchase
+	(*Replacement)(nil),           // 21: plimsoll.decision.v1.Replacement
+	nil,                           // 22: plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	nil,                           // 23: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 24: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*StorageCapacity)(nil),       // 26: plimsoll.decision.v1.StorageCapacity
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Resources)(nil),             // 28: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 29: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
 	13, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
 	15, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
 	16, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	18, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	19, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	20, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	19, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	20, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	21, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
 	14, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
-	24, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	25, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
 	17, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
-	7,  // 10: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	7,  // 11: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	9,  // 12: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	10, // 13: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	11, // 14: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	12, // 15: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	24, // 16: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	12, // 17: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	24, // 18: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	24, // 19: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	24, // 20: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	24, // 21: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	24, // 22: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
-	24, // 23: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	25, // 24: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
-	24, // 25: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
-	4,  // 26: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
-	12, // 27: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
-	5,  // 28: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
-	6,  // 29: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
-	24, // 30: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
-	21, // 31: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	24, // 32: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
-	24, // 33: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 34: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	8,  // 35: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	24, // 36: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	24, // 37: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	24, // 38: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	26, // 39: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	24, // 40: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	27, // 41: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	27, // 42: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	22, // 43: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	28, // 44: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	23, // 45: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	27, // 46: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	24, // 47: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	24, // 48: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 49: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	24, // 50: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	24, // 51: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	24, // 52: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	24, // 53: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	26, // 54: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	26, // 55: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	26, // 56: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	26, // 57: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	26, // 58: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	24, // 59: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	26, // 60: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	24, // 61: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	24, // 62: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	24, // 63: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	24, // 64: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	24, // 65: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	24, // 66: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	18, // 10: plimsoll.decision.v1.Ledger.cursors:type_name -> plimsoll.decision.v1.Cursor
+	7,  // 11: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	7,  // 12: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	9,  // 13: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	10, // 14: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	11, // 15: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	12, // 16: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	25, // 17: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	12, // 18: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	25, // 19: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	25, // 20: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	25, // 21: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	25, // 22: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	25, // 23: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	25, // 24: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	26, // 25: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
+	25, // 26: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
+	4,  // 27: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
+	12, // 28: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
+	5,  // 29: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
+	6,  // 30: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
+	25, // 31: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
+	22, // 32: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	25, // 33: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
+	25, // 34: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 35: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	8,  // 36: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	25, // 37: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	25, // 38: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	25, // 39: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	27, // 40: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	25, // 41: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	28, // 42: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	28, // 43: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	23, // 44: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	29, // 45: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	24, // 46: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	28, // 47: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	25, // 48: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	25, // 49: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 50: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	25, // 51: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	25, // 52: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	25, // 53: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	25, // 54: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	27, // 55: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	27, // 56: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	27, // 57: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	27, // 58: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	27, // 59: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	25, // 60: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	27, // 61: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	25, // 62: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
+	25, // 63: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	25, // 64: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	25, // 65: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	25, // 66: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	25, // 67: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	25, // 68: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -2469,7 +2550,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
