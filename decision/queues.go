@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // parseQueues returns nil for no text.
@@ -40,6 +41,7 @@ func (c *Cluster) queuesOf(s *clusterstate.State) (*yunikorn.Config, error) {
 		config, err := c.watchedQueues.of(text, yunikorn.Parse)
 		if err != nil {
 			s.Warn("ConfigMap %s is ignored, so every queue is treated as unlimited: %.500v", key, err)
+			s.SetAside(pb.Kind_KIND_CONFIG_MAP, key, "it is ignored, so every queue is treated as unlimited: %v", err)
 			return nil, nil
 		}
 		const most = 10

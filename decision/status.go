@@ -47,7 +47,7 @@ func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
 	if !notes.Wake.IsZero() {
 		status.Wake = timestamppb.New(notes.Wake)
 	}
-	r.plan.Events, r.plan.Warnings = notes.Events, notes.Warnings
+	r.plan.Events, r.plan.Warnings, r.plan.SetAside = notes.Events, notes.Warnings, notes.SetAside
 }
 
 func groupStatus(s *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {

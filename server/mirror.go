@@ -5,6 +5,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -69,7 +70,13 @@ func (m *mirror) apply(ctx context.Context, delta *pb.Delta) error {
 	if delta == nil {
 		return nil
 	}
-	if err := m.cluster.ApplyContext(ctx, delta); err != nil {
+	err := m.cluster.ApplyContext(ctx, delta)
+	if err != nil && ctx.Err() == nil {
+		// A negative amount is refused. Set aside, it does not end every stream of an agent that passes it on.
+		aside.ScreenAll(delta)
+		err = m.cluster.ApplyContext(ctx, delta)
+	}
+	if err != nil {
 		return malformed("%v", err)
 	}
 	return m.checkSize(m.cluster.Objects())

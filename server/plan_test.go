@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -72,5 +73,16 @@ func TestPlanRefusals(t *testing.T) {
 		if _, err := client.Plan(t.Context(), tc.request); status.Code(err) != tc.code || !strings.Contains(err.Error(), tc.words) {
 			t.Errorf("got %v, want %v with %q", err, tc.code, tc.words)
 		}
+	}
+}
+
+func TestABadObjectFromAnyAgentIsSetAside(t *testing.T) {
+	client := start(t, cluster("c", newCloud(group("a", 0)).as(t, "p"))).client()
+	negative, gang := pending("negative", "a"), pending("gang", "a")
+	negative.Spec.Requests.Memory = -1
+	gang.Annotations = map[string]string{keys.YuniKornTaskGroups: strings.Repeat(" ", 1<<20)}
+	response, err := client.Plan(t.Context(), &pb.PlanRequest{Snapshot: pods(negative, gang, pending("web", "a"))})
+	if plan := response.GetPlan(); err != nil || len(plan.GetSetAside()) != 2 || len(plan.GetScaleUps()) != 1 || plan.GetScaleUps()[0].GetTo() != 1 {
+		t.Errorf("got %v, %v", plan, err)
 	}
 }

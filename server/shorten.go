@@ -26,6 +26,7 @@ func shorten(plan *pb.Plan) {
 	}
 	plan.UnhelpedPods = cut(plan.GetUnhelpedPods(), messageSize)
 	plan.KeptNodes = cut(plan.GetKeptNodes(), messageSize)
+	plan.SetAside = cut(plan.GetSetAside(), messageSize)
 	plan.Warnings = cut(plan.GetWarnings(), func(warning string) int { return len(warning) })
 }
 

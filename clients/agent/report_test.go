@@ -16,6 +16,8 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -249,6 +251,36 @@ func TestARoundThatChangesNothingLogsNothing(t *testing.T) {
 		}
 		if logged := p.logs.Len() - p.logs.FilterLevelExact(zap.DebugLevel).Len(); logged > 0 {
 			w.Errorf("%d more lines were logged", logged)
+		}
+	})
+}
+
+func TestAnObjectThatIsSetAsideIsToldOnce(t *testing.T) {
+	stall.Limit(t)
+	inWorld(t, func(w *world) {
+		const taskGroups = `[{"name":"w","minMember":1,"minResource":{"cpu":"1e-999999999"}}]`
+		w.put(newPod("gang", "", annotated(keys.YuniKornTaskGroups, taskGroups)), newPod("web", ""),
+			newPod("odd", "", func(pod *corev1.Pod) { pod.Spec.Tolerations = make([]corev1.Toleration, 257) }))
+		for range 2 { // The second leader knows nothing of the first one's events.
+			leader := w.start(agent.Config{})
+			w.wait(time.Minute)
+			plan := &pb.Plan{UnhelpedPods: []*pb.UnhelpedPod{{Pod: "default/odd"}}}
+			for name, pod := range w.stream().pods {
+				if pod.GetSetAside() != "" {
+					key := &pb.ObjectKey{Kind: pb.Kind_KIND_POD, Namespace: "default", Name: name}
+					plan.SetAside = append(plan.SetAside, &pb.SetAside{Object: key, Detail: pod.GetSetAside()})
+				}
+			}
+			for range 12 {
+				w.round(w.stream(), plan, nil)
+				w.wait(time.Minute)
+			}
+			events := w.events()
+			if len(events) != 2 || len(leader.made("/events")) != 2 ||
+				len(containing(events, "Pod/gang SetAside: its annotation")) != 1 || len(containing(events, "Pod/odd SetAside: it has more than 256")) != 1 {
+				w.Fatalf("the events are %q, after %q", events, leader.made("/events"))
+			}
+			leader.kill()
 		}
 	})
 }

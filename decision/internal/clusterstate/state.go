@@ -65,6 +65,7 @@ type State struct {
 type Notes struct {
 	Events   []*pb.Event
 	Warnings []string
+	SetAside []*pb.SetAside
 	// Wake is the earliest time at which a timer runs out. It is zero if none is running.
 	Wake time.Time
 }
@@ -73,6 +74,7 @@ type Notes struct {
 func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s := &State{Input: in, ledger: new(pb.Ledger)}
 	proto.Merge(s.ledger, last)
+	s.noteSetAside()
 	s.ledger.Format = ledger.Format
 	s.distrustFuture()
 	s.addGroups(listed)
@@ -146,7 +148,7 @@ func (s *State) Priorities() string { return s.ledger.GetPriorities() }
 
 // Warn notes something that an operator should look into.
 func (s *State) Warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.notes.Warnings, warning) {
+	if warning := printable(fmt.Sprintf(format, args...), maxWarningBytes); !slices.Contains(s.notes.Warnings, warning) {
 		s.notes.Warnings = append(s.notes.Warnings, warning)
 	}
 }

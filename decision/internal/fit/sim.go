@@ -162,6 +162,9 @@ func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, off
 		free[CPU] -= host.MilliCPU
 		free[Memory] -= host.Memory
 		free[Pods] -= int64(len(host.Pods))
+		if host.Closed() {
+			free[Pods] = min(free[Pods], 0)
+		}
 		for name, amount := range host.Other {
 			if d, asked := s.dimension[name]; asked {
 				free[d] -= amount

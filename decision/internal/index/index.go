@@ -58,6 +58,7 @@ type Index struct {
 	nodeCount int
 	sorted    []*Host // nil once a node has come or gone
 	keys      keyWriter
+	setAside  map[kindAndKey]*pb.SetAside
 }
 
 // Host is a node name with the pods bound to it. The Node itself may arrive later or leave first.
@@ -77,6 +78,8 @@ type Host struct {
 	MilliCPU, Memory int64
 	Other            map[string]int64
 	Terminating      int
+	// unread counts the pods that are set aside, less those that come with the node.
+	unread int
 }
 
 // Platform is where a node is and what it runs. A field is empty when no label gives it.
@@ -98,6 +101,7 @@ func New() *Index {
 		tables:          newTables(),
 		watched:         map[pb.Kind]bool{},
 		hosts:           map[string]*Host{},
+		setAside:        map[kindAndKey]*pb.SetAside{},
 	}
 	ix.DaemonSets = Namespaced[*pb.DaemonSet](ix)
 	ix.PDBs = Namespaced[*pb.Budget](ix)
@@ -168,7 +172,7 @@ func (ix *Index) ApplyMetered(delta *pb.Delta, meter *work.Meter) error {
 	}
 	for _, node := range delta.GetNodes() {
 		meter.Spend(20)
-		ix.putNode(node)
+		ix.putNode(screen(ix, pb.Kind_KIND_NODE, node))
 	}
 	batch := 1024
 	if meter == nil {
@@ -179,7 +183,7 @@ func (ix *Index) ApplyMetered(delta *pb.Delta, meter *work.Meter) error {
 		ix.putPods(pods)
 	}
 	for _, t := range ix.tables {
-		t.put(delta)
+		t.put(ix, delta)
 	}
 	ix.setWatched(delta.GetUnwatchedKinds(), false)
 	ix.setWatched(delta.GetWatchedKinds(), true)
@@ -196,6 +200,7 @@ func (ix *Index) setWatched(kinds []pb.Kind, watched bool) {
 
 func (ix *Index) remove(object *pb.ObjectKey) {
 	key := Key{object.GetNamespace(), object.GetName()}
+	delete(ix.setAside, kindAndKey{object.GetKind(), key})
 	switch object.GetKind() {
 	case pb.Kind_KIND_NODE:
 		if host := ix.Host(key.Name); host != nil {

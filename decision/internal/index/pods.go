@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"strconv"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -25,6 +26,7 @@ type SchedulingSpec struct {
 
 	key           string
 	replicaGroups int
+	unread        bool
 }
 
 // ReplicaGroup is what the replicas of one workload have in common.
@@ -109,13 +111,24 @@ func (ix *Index) Virtual(message *pb.Pod, count int) []*Pod {
 func (ix *Index) putPods(messages []*pb.Pod) {
 	var pods, replaced []*Pod
 	groups := make([]*ReplicaGroup, len(messages))
+	standIns := map[int]*pb.Pod{}
 	ix.RunBoth(func() { pods, replaced = ix.filePods(messages) }, func() {
 		for i, message := range messages {
-			if message.GetPhase() != pb.PodPhase_POD_PHASE_FINISHED {
-				groups[i] = ix.replicaGroupOf(message)
+			if message.GetPhase() == pb.PodPhase_POD_PHASE_FINISHED {
+				ix.note(pb.Kind_KIND_POD, message, "")
+				continue
+			}
+			var screened *pb.Pod
+			if screened, groups[i] = ix.screenPod(message); screened != message {
+				standIns[i] = screened
 			}
 		}
 	})
+	for i, standIn := range standIns {
+		pod := pods[i]
+		pod.PVCs, pod.Ephemeral = standIn.GetClaims(), nil
+		pod.Created, pod.Started, pod.Deleted = standIn.GetCreatedUnix(), standIn.GetStartedUnix(), standIn.GetDeletedUnix()
+	}
 	// The new pods go in before the old ones leave, so that a shared replica group and host survive.
 	for i, pod := range pods {
 		if pod != nil {
@@ -243,6 +256,9 @@ func (ix *Index) account(pod *Pod, sign int) {
 			host.Other[name] += int64(sign) * Clamp(amount)
 		}
 	}
+	if pod.Replicas.Scheduling.unread && !pod.Replicas.ComesWithNode() {
+		host.unread += sign
+	}
 	if pod.Deleted != 0 {
 		host.Terminating += sign
 	}
@@ -255,13 +271,9 @@ func (ix *Index) account(pod *Pod, sign int) {
 	}
 }
 
-func (ix *Index) replicaGroupOf(message *pb.Pod) *ReplicaGroup {
-	key, specLength := ix.keys.replicaGroup(message)
-	if replicas := ix.ReplicaGroups[string(key)]; replicas != nil {
-		return replicas
-	}
+func (ix *Index) addReplicaGroup(message *pb.Pod, key string, specLength int) *ReplicaGroup {
 	replicas := newReplicaGroup(message)
-	replicas.key = string(key)
+	replicas.key = key
 	replicas.Scheduling = ix.SchedulingSpecs[replicas.key[:specLength]]
 	if replicas.Scheduling == nil {
 		replicas.Scheduling = newSchedulingSpec(message.GetSpec(), replicas.key[:specLength])
@@ -288,5 +300,5 @@ func newReplicaGroup(message *pb.Pod) *ReplicaGroup {
 func newSchedulingSpec(spec *pb.PodSpec, key string) *SchedulingSpec {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(key))
-	return &SchedulingSpec{Spec: spec, Hash: hash.Sum64(), key: key}
+	return &SchedulingSpec{Spec: spec, Hash: hash.Sum64(), key: key, unread: aside.Unread(spec)}
 }

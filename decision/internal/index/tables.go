@@ -48,8 +48,9 @@ func (t table) key(key Key) reflect.Value {
 	return reflect.ValueOf(key.Name)
 }
 
-func (t table) put(delta *pb.Delta) {
+func (t table) put(ix *Index, delta *pb.Delta) {
 	for _, object := range t.kind.In(delta) {
+		object = screen(ix, t.kind.ID, object)
 		t.objects.SetMapIndex(t.key(Key{deltas.NamespaceOf(object), object.GetName()}), reflect.ValueOf(object))
 	}
 }

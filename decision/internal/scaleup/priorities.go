@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // Priorities are the groups' ranks under the priority expander.
@@ -24,9 +25,13 @@ func ReadPriorities(s *clusterstate.State) Priorities {
 	if !slices.Contains(s.Settings.Expander, "priority") {
 		return Priorities{}
 	}
-	text := priorityText(s.Index)
+	key := priorityConfigMap(s.Index)
+	text := s.Index.ConfigMaps[key].GetData()[keys.PriorityKey]
 	patterns, err := parsePriorities(text)
 	if err != nil {
+		if s.Index.ConfigMaps[key] != nil {
+			s.SetAside(pb.Kind_KIND_CONFIG_MAP, key, "it is ignored: %v", err)
+		}
 		text = s.Priorities()
 		patterns, _ = parsePriorities(text)
 		if patterns != nil {
@@ -39,6 +44,7 @@ func ReadPriorities(s *clusterstate.State) Priorities {
 	for _, g := range s.Groups {
 		ranks[g] = math.MinInt32 - 1
 		for priority, listed := range patterns {
+			s.Work.Spend(len(listed) * len(g.Name))
 			if slices.ContainsFunc(listed, func(pattern *regexp.Regexp) bool { return pattern.MatchString(g.Name) }) {
 				ranks[g] = max(ranks[g], int(priority))
 			}
@@ -47,14 +53,16 @@ func ReadPriorities(s *clusterstate.State) Priorities {
 	return Priorities{Text: text, ranks: ranks}
 }
 
-func priorityText(ix *index.Index) string {
-	if own := ix.ConfigMaps[index.Key{Namespace: "kube-system", Name: keys.PriorityConfigMap}]; own != nil {
-		return own.GetData()[keys.PriorityKey]
+// priorityConfigMap prefers the one in kube-system, and names that if there is none.
+func priorityConfigMap(ix *index.Index) index.Key {
+	usual := index.Key{Namespace: "kube-system", Name: keys.PriorityConfigMap}
+	if ix.ConfigMaps[usual] != nil {
+		return usual
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(ix.ConfigMaps), index.Key.Compare) {
 		if key.Name == keys.PriorityConfigMap {
-			return ix.ConfigMaps[key].GetData()[keys.PriorityKey]
+			return key
 		}
 	}
-	return ""
+	return usual
 }

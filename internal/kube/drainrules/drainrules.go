@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -82,6 +83,9 @@ func IsDaemon(pod *pb.Pod) bool {
 }
 
 func (d Drain) asksToStay(pod *pb.Pod) string {
+	if aside.Unread(pod.GetSpec()) && !pod.GetMirror() && !IsDaemon(pod) {
+		return "is set aside, as it cannot be read whole"
+	}
 	switch pod.GetAnnotations()[keys.SafeToEvict] {
 	case "false":
 		return `is annotated safe-to-evict "false"`

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -40,7 +41,7 @@ type Kind struct {
 	Field protowire.Number
 	// New returns an empty object.
 	New func() Object
-	// Trim returns nil for an object that has no bearing on scaling.
+	// Trim returns nil for an object that has no bearing on scaling, and a stand-in for one past a limit.
 	Trim func(runtime.Object) deltas.Object
 	// Connect returns a client of the kind's objects in a namespace, or in all if that is empty.
 	Connect func(clients Clients, namespace string) Client
@@ -87,10 +88,14 @@ func withTrim[Whole Object, Trimmed deltas.Object](k Kind, trim func(Whole) Trim
 	onWire := deltas.KindOf(none)
 	k.ID, k.Field, k.goType = onWire.ID, onWire.Field.Number(), reflect.TypeFor[Whole]()
 	k.Trim = func(whole runtime.Object) deltas.Object {
-		if trimmed := trim(whole.(Whole)); trimmed.ProtoReflect().IsValid() {
+		switch trimmed := trim(whole.(Whole)); {
+		case !trimmed.ProtoReflect().IsValid():
+			return nil
+		case k.ID == pb.Kind_KIND_POD || k.ID == pb.Kind_KIND_NODE: // Their trimmers have screened them.
 			return trimmed
+		default:
+			return aside.Screen(trimmed)
 		}
-		return nil
 	}
 	return &k
 }

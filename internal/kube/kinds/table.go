@@ -4,7 +4,8 @@
 // To add a kind:
 //
 //  1. In cluster.proto, add its message, a list of that in Delta, and a Kind named for it.
-//  2. In package trim, write the function that makes the message.
+//  2. In package trim, write the function that makes the message. If that can be large, give
+//     it limits and a stand-in in package aside.
 //  3. Add a row to [All], with builtIn or [Custom]. It must be optional, since a cluster that
 //     upgrades may not have given the agent the right to read it.
 //  4. In the chart's agent-rbac.yaml, let the agent list and watch it.

@@ -100,14 +100,16 @@ func affinityTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) []*pb.Affini
 // unmerged drops the keys that the API server worked into the term when it created the pod. The
 // scheduler goes by those, even if the pod's labels have changed since.
 func unmerged(pod *corev1.Pod, term *corev1.PodAffinityTerm, keys []string, operator metav1.LabelSelectorOperator) []string {
-	if pod.UID == "" || term.LabelSelector == nil {
+	if len(keys) == 0 || pod.UID == "" || term.LabelSelector == nil {
 		return keys
 	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-		return slices.ContainsFunc(term.LabelSelector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
-			return r.Key == key && r.Operator == operator && len(r.Values) == 1
-		})
-	})
+	merged := map[string]bool{}
+	for _, r := range term.LabelSelector.MatchExpressions {
+		if r.Operator == operator && len(r.Values) == 1 {
+			merged[r.Key] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return merged[key] })
 }
 
 // ownLabels returns a requirement on the pod's own value for each key that it has.

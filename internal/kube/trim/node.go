@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -12,7 +13,7 @@ import (
 
 const nodeSuspended corev1.NodeConditionType = "Suspended"
 
-// Node trims a node. RunsPlimsoll is left to the agent.
+// Node trims a node, and sets it aside if it is past a limit. RunsPlimsoll is left to the agent.
 func Node(node *corev1.Node) *pb.Node {
 	allocatable, capacity := node.Status.Allocatable, node.Status.Capacity
 	if len(allocatable) == 0 {
@@ -54,7 +55,7 @@ func Node(node *corev1.Node) *pb.Node {
 		}
 	}
 	out.Ready = out.GetReady() && !impaired
-	return out
+	return aside.Screen(out)
 }
 
 func nodeAnnotations(all map[string]string) map[string]string {

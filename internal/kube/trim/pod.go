@@ -1,6 +1,7 @@
 package trim
 
 import (
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -8,19 +9,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// Pod trims a pod.
+// Pod trims a pod, and sets it aside if it is past a limit.
 func Pod(pod *corev1.Pod) *pb.Pod {
+	spec, fault := podSpec(pod)
 	out := &pb.Pod{
 		Namespace:         namespaceOf(&pod.ObjectMeta),
 		Name:              pod.Name,
 		Uid:               string(pod.UID),
 		Labels:            pod.Labels,
-		Annotations:       podAnnotations(pod.Annotations),
-		Spec:              podSpec(pod),
+		Spec:              spec,
 		NodeName:          pod.Spec.NodeName,
 		NominatedNodeName: pod.Status.NominatedNodeName,
 		Phase:             phase(pod.Status.Phase),
@@ -29,6 +31,7 @@ func Pod(pod *corev1.Pod) *pb.Pod {
 		DeletedUnix:       unix(pod.DeletionTimestamp),
 		StartupSeconds:    startupSeconds(pod),
 	}
+	out.Annotations, out.SetAside = podAnnotations(pod.Annotations)
 	_, out.Mirror = pod.Annotations[corev1.MirrorPodAnnotationKey]
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		out.OwnerKind, out.OwnerName = owner.Kind, owner.Name
@@ -47,7 +50,10 @@ func Pod(pod *corev1.Pod) *pb.Pod {
 	if out.GetOwnerKind() == "DaemonSet" && out.GetNodeName() != "" {
 		unpin(out.GetSpec().GetConstraints())
 	}
-	return out
+	if fault != "" {
+		return aside.Because(out, fault)
+	}
+	return aside.Screen(out)
 }
 
 // unpin drops the node's name from the affinity of a DaemonSet's pod. It has done its work once
@@ -66,12 +72,12 @@ func DaemonSet(set *appsv1.DaemonSet) *pb.DaemonSet {
 	pod := &corev1.Pod{Spec: set.Spec.Template.Spec}
 	pod.Labels = set.Spec.Template.Labels
 	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, daemonTolerations(pod.Spec.HostNetwork))
-	return &pb.DaemonSet{
-		Namespace: namespaceOf(&set.ObjectMeta),
-		Name:      set.Name,
-		PodLabels: pod.Labels,
-		Spec:      podSpec(pod),
+	spec, fault := podSpec(pod)
+	out := &pb.DaemonSet{Namespace: namespaceOf(&set.ObjectMeta), Name: set.Name, PodLabels: pod.Labels, Spec: spec}
+	if fault != "" {
+		return aside.Because(out, fault)
 	}
+	return out
 }
 
 // daemonTolerations are those that the DaemonSet controller gives every pod.
@@ -93,13 +99,14 @@ func daemonTolerations(hostNetwork bool) []corev1.Toleration {
 	return added
 }
 
-func podSpec(pod *corev1.Pod) *pb.PodSpec {
-	spec := &pb.PodSpec{Requests: requests(pod), Priority: priority(&pod.Spec), Constraints: constraints(pod)}
+func podSpec(pod *corev1.Pod) (spec *pb.PodSpec, fault string) {
+	spec = &pb.PodSpec{Priority: priority(&pod.Spec), Constraints: constraints(pod)}
+	spec.Requests, fault = requests(pod)
 	spec.NeverPreempts, spec.Unadmitted = is(pod.Spec.PreemptionPolicy, corev1.PreemptNever), unadmitted(pod)
 	if pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
 		spec.SchedulerName = pod.Spec.SchedulerName
 	}
-	return spec
+	return spec, fault
 }
 
 // priority knows the two classes that every cluster has. Admission resolves the others.
@@ -134,7 +141,9 @@ func addVolumes(out *pb.Pod, pod *corev1.Pod) {
 		switch volume := &pod.Spec.Volumes[i]; {
 		case volume.PersistentVolumeClaim != nil:
 			// The order stays: it decides which of two equal claims the scheduler binds first.
-			if name := volume.PersistentVolumeClaim.ClaimName; !slices.Contains(out.GetClaims(), name) {
+			// Past the limit the pod is set aside, and the search for repeats would only cost time.
+			name := volume.PersistentVolumeClaim.ClaimName
+			if len(out.GetClaims()) <= aside.MaxVolumes && !slices.Contains(out.GetClaims(), name) {
 				out.Claims = append(out.Claims, name)
 			}
 		case volume.Ephemeral != nil:
@@ -152,13 +161,18 @@ func addVolumes(out *pb.Pod, pod *corev1.Pod) {
 	}
 }
 
-func podAnnotations(all map[string]string) map[string]string {
-	kept := pick(all,
+// podAnnotations also says why one of them is set aside. The pod is scheduled without it.
+func podAnnotations(all map[string]string) (kept map[string]string, setAside string) {
+	kept = pick(all,
 		keys.SafeToEvict, keys.SafeToEvictLocalVolumes, keys.EnableDaemonSetEviction, keys.DaemonSetPod,
 		keys.PodScaleUpDelay, keys.DoNotDisrupt,
 		keys.YuniKornQueue, keys.YuniKornAppID, keys.YuniKornTaskGroupName, keys.YuniKornPlaceholder)
 	if text, ok := all[keys.YuniKornTaskGroups]; ok {
-		kept = with(kept, keys.YuniKornTaskGroups, taskGroups(text))
+		trimmed, err := taskGroups(text)
+		if err != nil {
+			trimmed, setAside = unreadableTaskGroups, fmt.Sprintf("its annotation %s is ignored: %.200v", keys.YuniKornTaskGroups, err)
+		}
+		kept = with(kept, keys.YuniKornTaskGroups, trimmed)
 	}
-	return kept
+	return kept, setAside
 }

@@ -9,57 +9,48 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	helpers "k8s.io/component-helpers/resource"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
-
-// maxAmount is where amounts saturate. The API server admits quantities that overflow an int64,
-// and such a pod must stay too large for any node rather than wrap round to a small one.
-const maxAmount = 1 << 60
 
 // Resources converts a resource list to the scheduler's units. Amounts of zero are left out.
 func Resources(list corev1.ResourceList) *pb.Resources {
 	out := &pb.Resources{}
-	for name, quantity := range list {
+	for name, amount := range list {
 		switch name {
 		case corev1.ResourceCPU:
-			out.MilliCpu = amount(quantity, resource.Milli)
+			out.MilliCpu = quantity.Amount(amount, resource.Milli)
 		case corev1.ResourceMemory:
-			out.Memory = amount(quantity, 0)
+			out.Memory = quantity.Amount(amount, 0)
 		case corev1.ResourcePods:
-			out.Pods = amount(quantity, 0)
+			out.Pods = quantity.Amount(amount, 0)
 		default:
-			if !quantity.IsZero() {
-				out.Other = with(out.Other, string(name), amount(quantity, 0))
+			if !amount.IsZero() {
+				out.Other = with(out.Other, string(name), quantity.Amount(amount, 0))
 			}
 		}
 	}
 	return out
 }
 
-func amount(quantity resource.Quantity, scale resource.Scale) int64 {
-	size := quantity.AsApproximateFloat64()
-	if scale == resource.Milli {
-		size *= 1000
-	}
-	if size >= maxAmount {
-		return maxAmount
-	}
-	return quantity.ScaledValue(scale)
-}
-
-func requests(pod *corev1.Pod) *pb.Resources {
-	out := Resources(requestList(pod))
-	out.Pods = 0
-	return out
-}
-
-func requestList(pod *corev1.Pod) corev1.ResourceList {
+// requests returns a fault with a pod's requests if they could only be added up roughly.
+func requests(pod *corev1.Pod) (out *pb.Resources, fault string) {
 	spec := &pod.Spec
 	// The scheduler looks at a resize only once the pod is on a node.
 	useStatus := spec.NodeName != "" && reportsResources(pod)
 	if !useStatus && len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && spec.Overhead == nil && spec.Resources == nil {
-		return admittedRequests(&spec.Containers[0].Resources) // Most pods, and nothing to add up.
+		out = Resources(admittedRequests(&spec.Containers[0].Resources)) // Most pods, and nothing to add up.
+	} else if bounded, why := summable(pod); why == "" {
+		out = Resources(sumRequests(bounded, useStatus))
+	} else {
+		out, fault = roughRequests(pod), why
 	}
+	out.Pods = 0
+	return out, fault
+}
+
+func sumRequests(pod *corev1.Pod, useStatus bool) corev1.ResourceList {
+	spec := &pod.Spec
 	admitted := corev1.Pod{Spec: *spec, Status: pod.Status}
 	admitted.Spec.Containers = admittedContainers(spec.Containers)
 	admitted.Spec.InitContainers = admittedContainers(spec.InitContainers)

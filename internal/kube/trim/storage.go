@@ -7,6 +7,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/quantity"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -38,7 +39,7 @@ func Volume(volume *corev1.PersistentVolume) *pb.Volume {
 		Labels:       volume.Labels,
 		Driver:       volumeDriver(&volume.Spec.PersistentVolumeSource),
 		StorageClass: className(&volume.ObjectMeta, &volume.Spec.StorageClassName),
-		Capacity:     amount(volume.Spec.Capacity[corev1.ResourceStorage], 0),
+		Capacity:     quantity.Amount(volume.Spec.Capacity[corev1.ResourceStorage], 0),
 		AccessModes:  accessModes(volume.Spec.AccessModes),
 		Block:        is(volume.Spec.VolumeMode, corev1.PersistentVolumeBlock),
 		Available:    volume.Status.Phase == corev1.VolumeAvailable && volume.DeletionTimestamp == nil,
@@ -63,7 +64,7 @@ func Claim(claim *corev1.PersistentVolumeClaim) *pb.Claim {
 		Bound:        claim.Spec.VolumeName != "" && (completed || claim.Status.Phase == corev1.ClaimBound),
 		StorageClass: className(&claim.ObjectMeta, claim.Spec.StorageClassName),
 		AccessModes:  accessModes(claim.Spec.AccessModes),
-		Request:      amount(claim.Spec.Resources.Requests[corev1.ResourceStorage], 0),
+		Request:      quantity.Amount(claim.Spec.Resources.Requests[corev1.ResourceStorage], 0),
 		Block:        is(claim.Spec.VolumeMode, corev1.PersistentVolumeBlock),
 		Selector:     labelSelector(claim.Spec.Selector),
 		SelectedNode: claim.Annotations[selectedNode],
@@ -130,10 +131,10 @@ func StorageCapacity(capacity *storagev1.CSIStorageCapacity) *pb.StorageCapacity
 		NodeTopology: labelSelector(capacity.NodeTopology),
 	}
 	if capacity.Capacity != nil {
-		out.Capacity = new(amount(*capacity.Capacity, 0))
+		out.Capacity = new(quantity.Amount(*capacity.Capacity, 0))
 	}
 	if capacity.MaximumVolumeSize != nil {
-		out.MaximumVolumeSize = new(amount(*capacity.MaximumVolumeSize, 0))
+		out.MaximumVolumeSize = new(quantity.Amount(*capacity.MaximumVolumeSize, 0))
 	}
 	return out
 }

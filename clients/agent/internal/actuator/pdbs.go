@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
@@ -19,7 +18,13 @@ import (
 // pdbFinder reads each namespace's disruption budgets live, once.
 type pdbFinder struct {
 	client      kubernetes.Interface
-	byNamespace map[string][]policyv1.PodDisruptionBudget
+	byNamespace map[string][]livePDB
+}
+
+// livePDB has its selector parsed once, however many pods it is tried on.
+type livePDB struct {
+	selector labels.Selector
+	trimmed  *pb.Budget
 }
 
 func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*pb.Budget, error) {
@@ -31,16 +36,21 @@ func (f *pdbFinder) covering(ctx context.Context, pod *corev1.Pod) ([]*pb.Budget
 		if err != nil {
 			return nil, fmt.Errorf("listing the disruption budgets of namespace %s: %w", pod.Namespace, err)
 		}
-		if f.byNamespace == nil {
-			f.byNamespace = map[string][]policyv1.PodDisruptionBudget{}
+		for i := range list.Items {
+			// The Eviction API too passes over a PDB whose selector is not valid.
+			if selector, err := metav1.LabelSelectorAsSelector(list.Items[i].Spec.Selector); err == nil {
+				all = append(all, livePDB{selector, trim.Budget(&list.Items[i])})
+			}
 		}
-		all, f.byNamespace[pod.Namespace] = list.Items, list.Items
+		if f.byNamespace == nil {
+			f.byNamespace = map[string][]livePDB{}
+		}
+		f.byNamespace[pod.Namespace] = all
 	}
 	var covering []*pb.Budget
-	for i := range all {
-		// The Eviction API too passes over a PDB whose selector is not valid.
-		if selector, err := metav1.LabelSelectorAsSelector(all[i].Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
-			covering = append(covering, trim.Budget(&all[i]))
+	for _, pdb := range all {
+		if pdb.selector.Matches(labels.Set(pod.Labels)) {
+			covering = append(covering, pdb.trimmed)
 		}
 	}
 	return covering, nil

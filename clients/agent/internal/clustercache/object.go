@@ -2,9 +2,7 @@ package clustercache
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
-	"reflect"
 	"unique"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -57,37 +56,31 @@ func (o *object) DeepCopyObject() runtime.Object   { return o }
 
 // encode returns nil for an object that has no bearing on scaling.
 func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
-	trimmed, err := s.encodeValid(id, whole)
-	if err == nil {
-		return trimmed, nil
-	}
-	// The API server stores strings that are not UTF-8, which a message cannot hold. JSON mends them.
-	text, err := json.Marshal(whole)
-	if err != nil {
-		return nil, fmt.Errorf("mending its text: %w", err)
-	}
-	mended := reflect.New(reflect.TypeOf(whole).Elem()).Interface().(runtime.Object)
-	if err := json.Unmarshal(text, mended); err != nil {
-		return nil, fmt.Errorf("mending its text: %w", err)
-	}
-	return s.encodeValid(id, mended)
-}
-
-func (s *source) encodeValid(id objectName, whole runtime.Object) (*object, error) {
-	trimmed := &object{id: id}
 	var message proto.Message
 	switch whole := whole.(type) {
 	case *corev1.Pod:
-		return encodePod(id, trim.Pod(whole))
+		message = trim.Pod(whole)
 	case *corev1.Node:
-		trimmed.node = s.cache.TrimNode(whole)
-		message = trimmed.node
+		message = s.cache.TrimNode(whole)
 	default:
 		message = s.kind.Trim(whole)
 	}
 	if message == nil {
 		return nil, nil
 	}
+	trimmed, err := s.encodeTrimmed(id, message)
+	if err != nil {
+		return s.encodeTrimmed(id, aside.MendText(message))
+	}
+	return trimmed, nil
+}
+
+func (s *source) encodeTrimmed(id objectName, message proto.Message) (*object, error) {
+	if pod, ok := message.(*pb.Pod); ok {
+		return encodePod(id, pod)
+	}
+	trimmed := &object{id: id}
+	trimmed.node, _ = message.(*pb.Node)
 	encoded, err := marshal(message)
 	trimmed.encoded = protowire.AppendBytes(protowire.AppendTag(nil, s.kind.Field, protowire.BytesType), encoded)
 	return trimmed, err
@@ -102,8 +95,10 @@ func encodePod(id objectName, pod *pb.Pod) (trimmed *object, err error) {
 		}
 		trimmed.shared[i] = unique.Make(string(encoded))
 	}
+	spec, labels, annotations := pod.GetSpec(), pod.GetLabels(), pod.GetAnnotations()
 	pod.Spec, pod.Labels, pod.Annotations = nil, nil, nil
 	trimmed.encoded, err = marshal(pod)
+	pod.Spec, pod.Labels, pod.Annotations = spec, labels, annotations // It may have to be mended.
 	return trimmed, err
 }
 

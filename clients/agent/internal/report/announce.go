@@ -3,10 +3,12 @@ package report
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -17,6 +19,9 @@ type Announcer struct {
 	Status *StatusWriter
 	// Pod finds a pod, or returns nil.
 	Pod func(namespace, name string) *pb.Pod
+
+	// told has, by its name, each event about an object that is set aside, and when a plan last listed it.
+	told map[string]time.Time
 }
 
 // Round announces a plan, unless its ledger was not committed.
@@ -25,6 +30,7 @@ func (a *Announcer) Round(plan *pb.Plan, outcome Outcome) {
 		return
 	}
 	a.cluster(plan)
+	a.setAside(plan.GetSetAside())
 	growths := growthsOf(plan)
 	for _, placement := range plan.GetPlacements() {
 		if growth := growths[placement.GetNewInGroup()]; growth != "" {
@@ -58,7 +64,8 @@ func (a *Announcer) pendingPod(fullName, reason, message string) {
 		return
 	}
 	namespace, name, _ := strings.Cut(fullName, "/")
-	if pod := a.Pod(namespace, name); pod != nil && pod.GetNodeName() == "" {
+	// A pod that is set aside has been told so, once.
+	if pod := a.Pod(namespace, name); pod != nil && pod.GetNodeName() == "" && !aside.Unread(pod.GetSpec()) {
 		a.Events.onPod(namespace, name, pod.GetUid(), corev1.EventTypeNormal, reason, message)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -86,6 +87,9 @@ func (e *Events) write(ctx context.Context, event *corev1.Event) error {
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()
 	_, err := e.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) { // An earlier leader has said it.
+		return nil
+	}
 	return err
 }
 
@@ -123,10 +127,22 @@ func (e *Events) record(allowance *rate.Limiter, key eventKey, kind, message str
 	if now.Sub(e.sent[key]) < repeatAfter || !allowance.Allow() {
 		return
 	}
+	if e.enqueue(component+"."+strings.ToLower(rand.Text()), key, kind, message) {
+		e.sent[key] = now
+	}
+}
+
+// named records an event that must not be written twice, and reports false if there is no room for it yet.
+func (e *Events) named(name string, object corev1.ObjectReference, kind, reason, message string) bool {
+	return e.pods.Allow() && e.enqueue(name, eventKey{object: object, reason: reason}, kind, message)
+}
+
+func (e *Events) enqueue(name string, key eventKey, kind, message string) bool {
+	now := time.Now()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cmp.Or(key.object.Namespace, metav1.NamespaceDefault),
-			Name:      component + "." + strings.ToLower(rand.Text()),
+			Name:      name,
 		},
 		InvolvedObject: key.object, Type: kind, Reason: key.reason, Message: cut(message, maxMessageBytes),
 		Source: corev1.EventSource{Component: component}, ReportingController: component,
@@ -134,8 +150,9 @@ func (e *Events) record(allowance *rate.Limiter, key eventKey, kind, message str
 	}
 	select {
 	case e.queue <- event:
-		e.sent[key] = now
+		return true
 	default:
+		return false
 	}
 }
 

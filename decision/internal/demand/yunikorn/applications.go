@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // application is pods that YuniKorn places together, in one queue.
@@ -104,6 +105,7 @@ func (l *Admission) findQueues(config *Config, applications []*application) {
 				var err error
 				if p.max, err = namespaceMax(annotations); err != nil {
 					l.warn("the quota of namespace %s is ignored: %v", app.namespace, err)
+					l.state.SetAside(pb.Kind_KIND_NAMESPACE, index.Key{Name: app.namespace}, "its quota is ignored: %v", err)
 				}
 			}
 			placements[s] = p

@@ -37,7 +37,10 @@ func (l *Admission) declaredGroups(app *application) map[string]*taskGroup {
 	}
 	groups, err := parseTaskGroups(declarer.Replicas.Annotations[keys.YuniKornTaskGroups])
 	if err != nil {
-		l.warn("the annotation %s of pod %s is ignored: %v", keys.YuniKornTaskGroups, declarer.Key(), err)
+		if !l.state.Index.IsSetAside(pb.Kind_KIND_POD, declarer.Key()) {
+			l.warn("the annotation %s of pod %s is ignored: %v", keys.YuniKornTaskGroups, declarer.Key(), err)
+			l.state.SetAside(pb.Kind_KIND_POD, declarer.Key(), "its annotation %s is ignored: %v", keys.YuniKornTaskGroups, err)
+		}
 		return map[string]*taskGroup{}
 	}
 	return groups

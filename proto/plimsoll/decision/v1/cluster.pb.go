@@ -189,6 +189,9 @@ func (PodPhase) EnumDescriptor() ([]byte, []int) {
 //
 // A kind is watched when the cluster has no objects of it but those that were sent. Until a delta
 // says otherwise, the baseline kinds are watched, and any other kind is if an object of it was sent.
+//
+// An object that is past the limits in docs/security.md is set aside, by the agent or else by the
+// server. A cautious stand-in takes its place, which is safe for a reader that ignores set_aside.
 type Delta struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Objects that no longer exist.
@@ -551,7 +554,9 @@ type Node struct {
 	RunsPlimsoll bool `protobuf:"varint,15,opt,name=runs_plimsoll,json=runsPlimsoll,proto3" json:"runs_plimsoll,omitempty"`
 	// Its ToBeDeleted taint is not the agent's to lift: another install set it, or the agent may not
 	// touch the node.
-	ForeignDrain  bool `protobuf:"varint,16,opt,name=foreign_drain,json=foreignDrain,proto3" json:"foreign_drain,omitempty"`
+	ForeignDrain bool `protobuf:"varint,16,opt,name=foreign_drain,json=foreignDrain,proto3" json:"foreign_drain,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -698,6 +703,13 @@ func (x *Node) GetForeignDrain() bool {
 	return false
 }
 
+func (x *Node) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // Pod is a trimmed Pod.
 type Pod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -744,8 +756,10 @@ type Pod struct {
 	StartupSeconds int32 `protobuf:"varint,20,opt,name=startup_seconds,json=startupSeconds,proto3" json:"startup_seconds,omitempty"`
 	// The claims that its generic ephemeral volumes make, as their templates have them.
 	EphemeralClaims []*Claim `protobuf:"bytes,21,rep,name=ephemeral_claims,json=ephemeralClaims,proto3" json:"ephemeral_claims,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Pod) Reset() {
@@ -923,6 +937,13 @@ func (x *Pod) GetEphemeralClaims() []*Claim {
 		return x.EphemeralClaims
 	}
 	return nil
+}
+
+func (x *Pod) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
 }
 
 // PodSpec is what the scheduler looks at.
@@ -1906,7 +1927,9 @@ type DaemonSet struct {
 	PodLabels map[string]string `protobuf:"bytes,3,rep,name=pod_labels,json=podLabels,proto3" json:"pod_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Its pods as they would be admitted: limits stand in for missing requests, and the
 	// controller's own tolerations are added.
-	Spec          *PodSpec `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	Spec *PodSpec `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1969,6 +1992,13 @@ func (x *DaemonSet) GetSpec() *PodSpec {
 	return nil
 }
 
+func (x *DaemonSet) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // Budget is a trimmed PodDisruptionBudget.
 type Budget struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1989,7 +2019,9 @@ type Budget struct {
 	// The status has not caught up with the spec.
 	Stale bool `protobuf:"varint,8,opt,name=stale,proto3" json:"stale,omitempty"`
 	// status.expectedPods. Zero if unknown.
-	ExpectedPods  int32 `protobuf:"varint,9,opt,name=expected_pods,json=expectedPods,proto3" json:"expected_pods,omitempty"`
+	ExpectedPods int32 `protobuf:"varint,9,opt,name=expected_pods,json=expectedPods,proto3" json:"expected_pods,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2087,6 +2119,13 @@ func (x *Budget) GetExpectedPods() int32 {
 	return 0
 }
 
+func (x *Budget) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // Namespace is a trimmed Namespace.
 type Namespace struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2095,7 +2134,9 @@ type Namespace struct {
 	// All its labels.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only YuniKorn's annotations.
-	Annotations   map[string]string `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Annotations map[string]string `protobuf:"bytes,3,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2151,6 +2192,13 @@ func (x *Namespace) GetAnnotations() map[string]string {
 	return nil
 }
 
+func (x *Namespace) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // Volume is a trimmed PersistentVolume.
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2173,7 +2221,9 @@ type Volume struct {
 	// Its phase is Available and it is not being deleted.
 	Available bool `protobuf:"varint,9,opt,name=available,proto3" json:"available,omitempty"`
 	// NAMESPACE/NAME of the claim that it is bound to or reserved for.
-	Claim         string `protobuf:"bytes,10,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim string `protobuf:"bytes,10,opt,name=claim,proto3" json:"claim,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2278,6 +2328,13 @@ func (x *Volume) GetClaim() string {
 	return ""
 }
 
+func (x *Volume) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // Claim is a trimmed PersistentVolumeClaim.
 type Claim struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2304,7 +2361,9 @@ type Claim struct {
 	// It is being deleted, or its volume is lost.
 	Unusable bool `protobuf:"varint,11,opt,name=unusable,proto3" json:"unusable,omitempty"`
 	// It is a template that names no storage class, and so will get the default one.
-	DefaultClass  bool `protobuf:"varint,12,opt,name=default_class,json=defaultClass,proto3" json:"default_class,omitempty"`
+	DefaultClass bool `protobuf:"varint,12,opt,name=default_class,json=defaultClass,proto3" json:"default_class,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2423,6 +2482,13 @@ func (x *Claim) GetDefaultClass() bool {
 	return false
 }
 
+func (x *Claim) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // StorageClass is a trimmed StorageClass.
 type StorageClass struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2437,7 +2503,9 @@ type StorageClass struct {
 	// It is annotated as the default.
 	IsDefault bool `protobuf:"varint,5,opt,name=is_default,json=isDefault,proto3" json:"is_default,omitempty"`
 	// When it was created, if it is a default: of several, the newest applies.
-	CreatedUnix   int64 `protobuf:"varint,6,opt,name=created_unix,json=createdUnix,proto3" json:"created_unix,omitempty"`
+	CreatedUnix int64 `protobuf:"varint,6,opt,name=created_unix,json=createdUnix,proto3" json:"created_unix,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2514,13 +2582,22 @@ func (x *StorageClass) GetCreatedUnix() int64 {
 	return 0
 }
 
+func (x *StorageClass) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // CsiNode is a trimmed CSINode.
 type CsiNode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The node's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How many volumes the node can attach, for each driver that has a limit.
-	VolumeLimits  map[string]int32 `protobuf:"bytes,2,rep,name=volume_limits,json=volumeLimits,proto3" json:"volume_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	VolumeLimits map[string]int32 `protobuf:"bytes,2,rep,name=volume_limits,json=volumeLimits,proto3" json:"volume_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2567,6 +2644,13 @@ func (x *CsiNode) GetVolumeLimits() map[string]int32 {
 		return x.VolumeLimits
 	}
 	return nil
+}
+
+func (x *CsiNode) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
 }
 
 // CsiDriver is a trimmed CSIDriver.
@@ -2639,8 +2723,10 @@ type StorageCapacity struct {
 	Capacity *int64 `protobuf:"varint,5,opt,name=capacity,proto3,oneof" json:"capacity,omitempty"`
 	// The bytes of the largest volume that can be made, if that is known.
 	MaximumVolumeSize *int64 `protobuf:"varint,6,opt,name=maximum_volume_size,json=maximumVolumeSize,proto3,oneof" json:"maximum_volume_size,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StorageCapacity) Reset() {
@@ -2715,6 +2801,13 @@ func (x *StorageCapacity) GetMaximumVolumeSize() int64 {
 	return 0
 }
 
+func (x *StorageCapacity) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 // RuntimeClass is a trimmed RuntimeClass.
 type RuntimeClass struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2725,7 +2818,9 @@ type RuntimeClass struct {
 	// The tolerations that its pods gain.
 	Tolerations []*Toleration `protobuf:"bytes,3,rep,name=tolerations,proto3" json:"tolerations,omitempty"`
 	// What each of its pods takes beyond its containers.
-	Overhead      *Resources `protobuf:"bytes,4,opt,name=overhead,proto3" json:"overhead,omitempty"`
+	Overhead *Resources `protobuf:"bytes,4,opt,name=overhead,proto3" json:"overhead,omitempty"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2786,6 +2881,13 @@ func (x *RuntimeClass) GetOverhead() *Resources {
 		return x.Overhead
 	}
 	return nil
+}
+
+func (x *RuntimeClass) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
 }
 
 // PriorityClass is a trimmed PriorityClass.
@@ -2869,7 +2971,9 @@ type ConfigMap struct {
 	// Its name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Only the keys "priorities" and "queues.yaml".
-	Data          map[string]string `protobuf:"bytes,3,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Data map[string]string `protobuf:"bytes,3,rep,name=data,proto3" json:"data,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why it, or a part of it, is set aside. Empty if it is whole.
+	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2925,6 +3029,13 @@ func (x *ConfigMap) GetData() map[string]string {
 	return nil
 }
 
+func (x *ConfigMap) GetSetAside() string {
+	if x != nil {
+		return x.SetAside
+	}
+	return ""
+}
+
 var File_plimsoll_decision_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
@@ -2966,7 +3077,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"OtherEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x9d\x06\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xba\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12>\n" +
@@ -2985,13 +3096,14 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\bdeleting\x18\r \x01(\bR\bdeleting\x12\x1c\n" +
 	"\tsuspended\x18\x0e \x01(\bR\tsuspended\x12#\n" +
 	"\rruns_plimsoll\x18\x0f \x01(\bR\frunsPlimsoll\x12#\n" +
-	"\rforeign_drain\x18\x10 \x01(\bR\fforeignDrain\x1a9\n" +
+	"\rforeign_drain\x18\x10 \x01(\bR\fforeignDrain\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb0\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcd\a\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -3016,7 +3128,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\rlocal_volumes\x18\x12 \x03(\tR\flocalVolumes\x12\x16\n" +
 	"\x06mirror\x18\x13 \x01(\bR\x06mirror\x12'\n" +
 	"\x0fstartup_seconds\x18\x14 \x01(\x05R\x0estartupSeconds\x12F\n" +
-	"\x10ephemeral_claims\x18\x15 \x03(\v2\x1b.plimsoll.decision.v1.ClaimR\x0fephemeralClaims\x1a9\n" +
+	"\x10ephemeral_claims\x18\x15 \x03(\v2\x1b.plimsoll.decision.v1.ClaimR\x0fephemeralClaims\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
@@ -3099,16 +3212,17 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\vmin_domains\x18\x04 \x01(\x05R\n" +
 	"minDomains\x120\n" +
 	"\x14ignore_node_affinity\x18\x05 \x01(\bR\x12ignoreNodeAffinity\x12!\n" +
-	"\fhonor_taints\x18\x06 \x01(\bR\vhonorTaints\"\xfd\x01\n" +
+	"\fhonor_taints\x18\x06 \x01(\bR\vhonorTaints\"\x9a\x02\n" +
 	"\tDaemonSet\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12M\n" +
 	"\n" +
 	"pod_labels\x18\x03 \x03(\v2..plimsoll.decision.v1.DaemonSet.PodLabelsEntryR\tpodLabels\x121\n" +
-	"\x04spec\x18\x04 \x01(\v2\x1d.plimsoll.decision.v1.PodSpecR\x04spec\x1a<\n" +
+	"\x04spec\x18\x04 \x01(\v2\x1d.plimsoll.decision.v1.PodSpecR\x04spec\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a<\n" +
 	"\x0ePodLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xef\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x03\n" +
 	"\x06Budget\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12?\n" +
@@ -3118,17 +3232,19 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x0fdesired_healthy\x18\x06 \x01(\x05R\x0edesiredHealthy\x124\n" +
 	"\x16always_allow_unhealthy\x18\a \x01(\bR\x14alwaysAllowUnhealthy\x12\x14\n" +
 	"\x05stale\x18\b \x01(\bR\x05stale\x12#\n" +
-	"\rexpected_pods\x18\t \x01(\x05R\fexpectedPods\"\xb3\x02\n" +
+	"\rexpected_pods\x18\t \x01(\x05R\fexpectedPods\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\"\xd0\x02\n" +
 	"\tNamespace\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12C\n" +
 	"\x06labels\x18\x02 \x03(\v2+.plimsoll.decision.v1.Namespace.LabelsEntryR\x06labels\x12R\n" +
-	"\vannotations\x18\x03 \x03(\v20.plimsoll.decision.v1.Namespace.AnnotationsEntryR\vannotations\x1a9\n" +
+	"\vannotations\x18\x03 \x03(\v20.plimsoll.decision.v1.Namespace.AnnotationsEntryR\vannotations\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa8\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x03\n" +
 	"\x06Volume\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12@\n" +
 	"\x06labels\x18\x02 \x03(\v2(.plimsoll.decision.v1.Volume.LabelsEntryR\x06labels\x12G\n" +
@@ -3140,10 +3256,11 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x05block\x18\b \x01(\bR\x05block\x12\x1c\n" +
 	"\tavailable\x18\t \x01(\bR\tavailable\x12\x14\n" +
 	"\x05claim\x18\n" +
-	" \x01(\tR\x05claim\x1a9\n" +
+	" \x01(\tR\x05claim\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8f\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xac\x03\n" +
 	"\x05Claim\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
@@ -3158,7 +3275,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\rselected_node\x18\n" +
 	" \x01(\tR\fselectedNode\x12\x1a\n" +
 	"\bunusable\x18\v \x01(\bR\bunusable\x12#\n" +
-	"\rdefault_class\x18\f \x01(\bR\fdefaultClass\"\x90\x02\n" +
+	"\rdefault_class\x18\f \x01(\bR\fdefaultClass\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\"\xad\x02\n" +
 	"\fStorageClass\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vprovisioner\x18\x02 \x01(\tR\vprovisioner\x125\n" +
@@ -3166,30 +3284,34 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x12allowed_topologies\x18\x04 \x01(\v2\".plimsoll.decision.v1.NodeSelectorR\x11allowedTopologies\x12\x1d\n" +
 	"\n" +
 	"is_default\x18\x05 \x01(\bR\tisDefault\x12!\n" +
-	"\fcreated_unix\x18\x06 \x01(\x03R\vcreatedUnix\"\xb4\x01\n" +
+	"\fcreated_unix\x18\x06 \x01(\x03R\vcreatedUnix\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\"\xd1\x01\n" +
 	"\aCsiNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12T\n" +
-	"\rvolume_limits\x18\x02 \x03(\v2/.plimsoll.decision.v1.CsiNode.VolumeLimitsEntryR\fvolumeLimits\x1a?\n" +
+	"\rvolume_limits\x18\x02 \x03(\v2/.plimsoll.decision.v1.CsiNode.VolumeLimitsEntryR\fvolumeLimits\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a?\n" +
 	"\x11VolumeLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"J\n" +
 	"\tCsiDriver\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
-	"\x10storage_capacity\x18\x02 \x01(\bR\x0fstorageCapacity\"\xad\x02\n" +
+	"\x10storage_capacity\x18\x02 \x01(\bR\x0fstorageCapacity\"\xca\x02\n" +
 	"\x0fStorageCapacity\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
 	"\rstorage_class\x18\x03 \x01(\tR\fstorageClass\x12H\n" +
 	"\rnode_topology\x18\x04 \x01(\v2#.plimsoll.decision.v1.LabelSelectorR\fnodeTopology\x12\x1f\n" +
 	"\bcapacity\x18\x05 \x01(\x03H\x00R\bcapacity\x88\x01\x01\x123\n" +
-	"\x13maximum_volume_size\x18\x06 \x01(\x03H\x01R\x11maximumVolumeSize\x88\x01\x01B\v\n" +
+	"\x13maximum_volume_size\x18\x06 \x01(\x03H\x01R\x11maximumVolumeSize\x88\x01\x01\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAsideB\v\n" +
 	"\t_capacityB\x16\n" +
-	"\x14_maximum_volume_size\"\xbf\x02\n" +
+	"\x14_maximum_volume_size\"\xdc\x02\n" +
 	"\fRuntimeClass\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12Y\n" +
 	"\rnode_selector\x18\x02 \x03(\v24.plimsoll.decision.v1.RuntimeClass.NodeSelectorEntryR\fnodeSelector\x12B\n" +
 	"\vtolerations\x18\x03 \x03(\v2 .plimsoll.decision.v1.TolerationR\vtolerations\x12;\n" +
-	"\boverhead\x18\x04 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\boverhead\x1a?\n" +
+	"\boverhead\x18\x04 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\boverhead\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a?\n" +
 	"\x11NodeSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x01\n" +
@@ -3197,11 +3319,12 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value\x12%\n" +
 	"\x0enever_preempts\x18\x03 \x01(\bR\rneverPreempts\x12%\n" +
-	"\x0eglobal_default\x18\x04 \x01(\bR\rglobalDefault\"\xb5\x01\n" +
+	"\x0eglobal_default\x18\x04 \x01(\bR\rglobalDefault\"\xd2\x01\n" +
 	"\tConfigMap\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12=\n" +
-	"\x04data\x18\x03 \x03(\v2).plimsoll.decision.v1.ConfigMap.DataEntryR\x04data\x1a7\n" +
+	"\x04data\x18\x03 \x03(\v2).plimsoll.decision.v1.ConfigMap.DataEntryR\x04data\x12\x1b\n" +
+	"\tset_aside\x182 \x01(\tR\bsetAside\x1a7\n" +
 	"\tDataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xb5\x02\n" +

@@ -122,7 +122,9 @@ type Plan struct {
 	// What an operator should look into.
 	Warnings []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Set by `plimsoll plan --add`.
-	WhatIf        *WhatIf `protobuf:"bytes,20,opt,name=what_if,json=whatIf,proto3" json:"what_if,omitempty"`
+	WhatIf *WhatIf `protobuf:"bytes,20,opt,name=what_if,json=whatIf,proto3" json:"what_if,omitempty"`
+	// The objects that could not be read whole, up to 500 of them.
+	SetAside      []*SetAside `protobuf:"bytes,30,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +243,77 @@ func (x *Plan) GetWhatIf() *WhatIf {
 	return nil
 }
 
+func (x *Plan) GetSetAside() []*SetAside {
+	if x != nil {
+		return x.SetAside
+	}
+	return nil
+}
+
+// SetAside is an object that could not be read whole.
+type SetAside struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object.
+	Object *ObjectKey `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	// Its UID, if it is a pod or a node.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// What is wrong with it, and what follows from that.
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAside) Reset() {
+	*x = SetAside{}
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAside) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAside) ProtoMessage() {}
+
+func (x *SetAside) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAside.ProtoReflect.Descriptor instead.
+func (*SetAside) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SetAside) GetObject() *ObjectKey {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
+func (x *SetAside) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *SetAside) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 // WhatIf is how a plan differs from the one without some added pods.
 type WhatIf struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -260,7 +333,7 @@ type WhatIf struct {
 
 func (x *WhatIf) Reset() {
 	*x = WhatIf{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[1]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +345,7 @@ func (x *WhatIf) String() string {
 func (*WhatIf) ProtoMessage() {}
 
 func (x *WhatIf) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[1]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +358,7 @@ func (x *WhatIf) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIf.ProtoReflect.Descriptor instead.
 func (*WhatIf) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{1}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *WhatIf) GetPods() int32 {
@@ -344,7 +417,7 @@ type ScaleUp struct {
 
 func (x *ScaleUp) Reset() {
 	*x = ScaleUp{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +429,7 @@ func (x *ScaleUp) String() string {
 func (*ScaleUp) ProtoMessage() {}
 
 func (x *ScaleUp) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +442,7 @@ func (x *ScaleUp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleUp.ProtoReflect.Descriptor instead.
 func (*ScaleUp) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ScaleUp) GetGroup() string {
@@ -435,7 +508,7 @@ type ScaleDown struct {
 
 func (x *ScaleDown) Reset() {
 	*x = ScaleDown{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +520,7 @@ func (x *ScaleDown) String() string {
 func (*ScaleDown) ProtoMessage() {}
 
 func (x *ScaleDown) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +533,7 @@ func (x *ScaleDown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleDown.ProtoReflect.Descriptor instead.
 func (*ScaleDown) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ScaleDown) GetNode() string {
@@ -520,7 +593,7 @@ type NodeChange struct {
 
 func (x *NodeChange) Reset() {
 	*x = NodeChange{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +605,7 @@ func (x *NodeChange) String() string {
 func (*NodeChange) ProtoMessage() {}
 
 func (x *NodeChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +618,7 @@ func (x *NodeChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeChange.ProtoReflect.Descriptor instead.
 func (*NodeChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeChange) GetNode() string {
@@ -588,7 +661,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +673,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +686,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Placement) GetPod() string {
@@ -664,7 +737,7 @@ type UnhelpedPod struct {
 
 func (x *UnhelpedPod) Reset() {
 	*x = UnhelpedPod{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +749,7 @@ func (x *UnhelpedPod) String() string {
 func (*UnhelpedPod) ProtoMessage() {}
 
 func (x *UnhelpedPod) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +762,7 @@ func (x *UnhelpedPod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhelpedPod.ProtoReflect.Descriptor instead.
 func (*UnhelpedPod) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UnhelpedPod) GetPod() string {
@@ -737,7 +810,7 @@ type KeptNode struct {
 
 func (x *KeptNode) Reset() {
 	*x = KeptNode{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +822,7 @@ func (x *KeptNode) String() string {
 func (*KeptNode) ProtoMessage() {}
 
 func (x *KeptNode) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +835,7 @@ func (x *KeptNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeptNode.ProtoReflect.Descriptor instead.
 func (*KeptNode) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KeptNode) GetNode() string {
@@ -808,7 +881,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +893,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +906,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Stats) GetDecideSeconds() float64 {
@@ -892,7 +965,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +977,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +990,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Status) GetHalted() string {
@@ -1026,7 +1099,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1111,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1124,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Limit) GetCurrent() float64 {
@@ -1098,7 +1171,7 @@ type NodeCounts struct {
 
 func (x *NodeCounts) Reset() {
 	*x = NodeCounts{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1183,7 @@ func (x *NodeCounts) String() string {
 func (*NodeCounts) ProtoMessage() {}
 
 func (x *NodeCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1196,7 @@ func (x *NodeCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCounts.ProtoReflect.Descriptor instead.
 func (*NodeCounts) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeCounts) GetReady() int32 {
@@ -1214,7 +1287,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1299,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1312,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GroupStatus) GetName() string {
@@ -1374,7 +1447,7 @@ type PolicyStatus struct {
 
 func (x *PolicyStatus) Reset() {
 	*x = PolicyStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1459,7 @@ func (x *PolicyStatus) String() string {
 func (*PolicyStatus) ProtoMessage() {}
 
 func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1472,7 @@ func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyStatus.ProtoReflect.Descriptor instead.
 func (*PolicyStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PolicyStatus) GetName() string {
@@ -1486,7 +1559,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1571,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1584,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Event) GetKind() EventKind {
@@ -1560,7 +1633,7 @@ var File_plimsoll_decision_v1_plan_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x1fplimsoll/decision/v1/plan.proto\x12\x14plimsoll.decision.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x05\n" +
+	"\x1fplimsoll/decision/v1/plan.proto\x12\x14plimsoll.decision.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\"\xf2\x05\n" +
 	"\x04Plan\x12:\n" +
 	"\tscale_ups\x18\x01 \x03(\v2\x1d.plimsoll.decision.v1.ScaleUpR\bscaleUps\x12@\n" +
 	"\vscale_downs\x18\x02 \x03(\v2\x1f.plimsoll.decision.v1.ScaleDownR\n" +
@@ -1578,7 +1651,12 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x1b.plimsoll.decision.v1.EventR\x06events\x12\x1a\n" +
 	"\bwarnings\x18\v \x03(\tR\bwarnings\x125\n" +
-	"\awhat_if\x18\x14 \x01(\v2\x1c.plimsoll.decision.v1.WhatIfR\x06whatIf\"\xac\x02\n" +
+	"\awhat_if\x18\x14 \x01(\v2\x1c.plimsoll.decision.v1.WhatIfR\x06whatIf\x12;\n" +
+	"\tset_aside\x18\x1e \x03(\v2\x1e.plimsoll.decision.v1.SetAsideR\bsetAside\"m\n" +
+	"\bSetAside\x127\n" +
+	"\x06object\x18\x01 \x01(\v2\x1f.plimsoll.decision.v1.ObjectKeyR\x06object\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xac\x02\n" +
 	"\x06WhatIf\x12\x12\n" +
 	"\x04pods\x18\x01 \x01(\x05R\x04pods\x12#\n" +
 	"\runhelped_pods\x18\x02 \x01(\x05R\funhelpedPods\x12\x14\n" +
@@ -1727,58 +1805,62 @@ func file_plimsoll_decision_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),                // 0: plimsoll.decision.v1.EventKind
 	(*Plan)(nil),                  // 1: plimsoll.decision.v1.Plan
-	(*WhatIf)(nil),                // 2: plimsoll.decision.v1.WhatIf
-	(*ScaleUp)(nil),               // 3: plimsoll.decision.v1.ScaleUp
-	(*ScaleDown)(nil),             // 4: plimsoll.decision.v1.ScaleDown
-	(*NodeChange)(nil),            // 5: plimsoll.decision.v1.NodeChange
-	(*Placement)(nil),             // 6: plimsoll.decision.v1.Placement
-	(*UnhelpedPod)(nil),           // 7: plimsoll.decision.v1.UnhelpedPod
-	(*KeptNode)(nil),              // 8: plimsoll.decision.v1.KeptNode
-	(*Stats)(nil),                 // 9: plimsoll.decision.v1.Stats
-	(*Status)(nil),                // 10: plimsoll.decision.v1.Status
-	(*Limit)(nil),                 // 11: plimsoll.decision.v1.Limit
-	(*NodeCounts)(nil),            // 12: plimsoll.decision.v1.NodeCounts
-	(*GroupStatus)(nil),           // 13: plimsoll.decision.v1.GroupStatus
-	(*PolicyStatus)(nil),          // 14: plimsoll.decision.v1.PolicyStatus
-	(*Event)(nil),                 // 15: plimsoll.decision.v1.Event
-	nil,                           // 16: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	nil,                           // 17: plimsoll.decision.v1.Status.KeptNodesEntry
-	nil,                           // 18: plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*SetAside)(nil),              // 2: plimsoll.decision.v1.SetAside
+	(*WhatIf)(nil),                // 3: plimsoll.decision.v1.WhatIf
+	(*ScaleUp)(nil),               // 4: plimsoll.decision.v1.ScaleUp
+	(*ScaleDown)(nil),             // 5: plimsoll.decision.v1.ScaleDown
+	(*NodeChange)(nil),            // 6: plimsoll.decision.v1.NodeChange
+	(*Placement)(nil),             // 7: plimsoll.decision.v1.Placement
+	(*UnhelpedPod)(nil),           // 8: plimsoll.decision.v1.UnhelpedPod
+	(*KeptNode)(nil),              // 9: plimsoll.decision.v1.KeptNode
+	(*Stats)(nil),                 // 10: plimsoll.decision.v1.Stats
+	(*Status)(nil),                // 11: plimsoll.decision.v1.Status
+	(*Limit)(nil),                 // 12: plimsoll.decision.v1.Limit
+	(*NodeCounts)(nil),            // 13: plimsoll.decision.v1.NodeCounts
+	(*GroupStatus)(nil),           // 14: plimsoll.decision.v1.GroupStatus
+	(*PolicyStatus)(nil),          // 15: plimsoll.decision.v1.PolicyStatus
+	(*Event)(nil),                 // 16: plimsoll.decision.v1.Event
+	nil,                           // 17: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	nil,                           // 18: plimsoll.decision.v1.Status.KeptNodesEntry
+	nil,                           // 19: plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	(*ObjectKey)(nil),             // 20: plimsoll.decision.v1.ObjectKey
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
-	3,  // 0: plimsoll.decision.v1.Plan.scale_ups:type_name -> plimsoll.decision.v1.ScaleUp
-	4,  // 1: plimsoll.decision.v1.Plan.scale_downs:type_name -> plimsoll.decision.v1.ScaleDown
-	5,  // 2: plimsoll.decision.v1.Plan.taints:type_name -> plimsoll.decision.v1.NodeChange
-	5,  // 3: plimsoll.decision.v1.Plan.untaints:type_name -> plimsoll.decision.v1.NodeChange
-	6,  // 4: plimsoll.decision.v1.Plan.placements:type_name -> plimsoll.decision.v1.Placement
-	7,  // 5: plimsoll.decision.v1.Plan.unhelped_pods:type_name -> plimsoll.decision.v1.UnhelpedPod
-	8,  // 6: plimsoll.decision.v1.Plan.kept_nodes:type_name -> plimsoll.decision.v1.KeptNode
-	9,  // 7: plimsoll.decision.v1.Plan.stats:type_name -> plimsoll.decision.v1.Stats
-	10, // 8: plimsoll.decision.v1.Plan.status:type_name -> plimsoll.decision.v1.Status
-	15, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
-	2,  // 10: plimsoll.decision.v1.Plan.what_if:type_name -> plimsoll.decision.v1.WhatIf
-	16, // 11: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	12, // 12: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	13, // 13: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
-	17, // 14: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
-	18, // 15: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	11, // 16: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
-	11, // 17: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
-	19, // 18: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
-	12, // 19: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	19, // 20: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
-	14, // 21: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
-	0,  // 22: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	4,  // 0: plimsoll.decision.v1.Plan.scale_ups:type_name -> plimsoll.decision.v1.ScaleUp
+	5,  // 1: plimsoll.decision.v1.Plan.scale_downs:type_name -> plimsoll.decision.v1.ScaleDown
+	6,  // 2: plimsoll.decision.v1.Plan.taints:type_name -> plimsoll.decision.v1.NodeChange
+	6,  // 3: plimsoll.decision.v1.Plan.untaints:type_name -> plimsoll.decision.v1.NodeChange
+	7,  // 4: plimsoll.decision.v1.Plan.placements:type_name -> plimsoll.decision.v1.Placement
+	8,  // 5: plimsoll.decision.v1.Plan.unhelped_pods:type_name -> plimsoll.decision.v1.UnhelpedPod
+	9,  // 6: plimsoll.decision.v1.Plan.kept_nodes:type_name -> plimsoll.decision.v1.KeptNode
+	10, // 7: plimsoll.decision.v1.Plan.stats:type_name -> plimsoll.decision.v1.Stats
+	11, // 8: plimsoll.decision.v1.Plan.status:type_name -> plimsoll.decision.v1.Status
+	16, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
+	3,  // 10: plimsoll.decision.v1.Plan.what_if:type_name -> plimsoll.decision.v1.WhatIf
+	2,  // 11: plimsoll.decision.v1.Plan.set_aside:type_name -> plimsoll.decision.v1.SetAside
+	20, // 12: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
+	17, // 13: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	13, // 14: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	14, // 15: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
+	18, // 16: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
+	19, // 17: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	12, // 18: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
+	12, // 19: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
+	21, // 20: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
+	13, // 21: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	21, // 22: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
+	15, // 23: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
+	0,  // 24: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_plan_proto_init() }
@@ -1786,17 +1868,18 @@ func file_plimsoll_decision_v1_plan_proto_init() {
 	if File_plimsoll_decision_v1_plan_proto != nil {
 		return
 	}
-	file_plimsoll_decision_v1_plan_proto_msgTypes[1].OneofWrappers = []any{}
+	file_plimsoll_decision_v1_cluster_proto_init()
 	file_plimsoll_decision_v1_plan_proto_msgTypes[2].OneofWrappers = []any{}
 	file_plimsoll_decision_v1_plan_proto_msgTypes[3].OneofWrappers = []any{}
-	file_plimsoll_decision_v1_plan_proto_msgTypes[12].OneofWrappers = []any{}
+	file_plimsoll_decision_v1_plan_proto_msgTypes[4].OneofWrappers = []any{}
+	file_plimsoll_decision_v1_plan_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_plan_proto_rawDesc), len(file_plimsoll_decision_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/cmd/plimsoll/internal/input/manifest"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -34,6 +36,9 @@ func Read(ctx context.Context, clients kinds.Clients, namespace string, own ...s
 	}
 	if err := readConfigMaps(ctx, clients.Typed, namespace, own, dump); err != nil {
 		return nil, err
+	}
+	if _, err := proto.Marshal(dump.Cluster); err != nil {
+		dump.Cluster = aside.MendText(dump.Cluster)
 	}
 	return dump, nil
 }

@@ -6,13 +6,15 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { ObjectKey } from "./cluster_pb.js";
+import { file_plimsoll_decision_v1_cluster } from "./cluster_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file plimsoll/decision/v1/plan.proto.
  */
 export const file_plimsoll_decision_v1_plan: GenFile = /*@__PURE__*/
-  fileDesc("Ch9wbGltc29sbC9kZWNpc2lvbi92MS9wbGFuLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSK/BAoEUGxhbhIwCglzY2FsZV91cHMYASADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5TY2FsZVVwEjQKC3NjYWxlX2Rvd25zGAIgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEjAKBnRhaW50cxgDIAMoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDaGFuZ2USMgoIdW50YWludHMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ2hhbmdlEjMKCnBsYWNlbWVudHMYBSADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQSOAoNdW5oZWxwZWRfcG9kcxgGIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlVuaGVscGVkUG9kEjIKCmtlcHRfbm9kZXMYByADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIqCgVzdGF0cxgIIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXRzEiwKBnN0YXR1cxgJIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cxIrCgZldmVudHMYCiADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudBIQCgh3YXJuaW5ncxgLIAMoCRItCgd3aGF0X2lmGBQgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmIukBCgZXaGF0SWYSDAoEcG9kcxgBIAEoBRIVCg11bmhlbHBlZF9wb2RzGAIgASgFEg0KBW5vZGVzGAMgASgFEhsKDnByaWNlX3Blcl9ob3VyGAQgASgBSACIAQESRgoObm9kZXNfYnlfZ3JvdXAYBSADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5XaGF0SWYuTm9kZXNCeUdyb3VwRW50cnkaMwoRTm9kZXNCeUdyb3VwRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4AUIRCg9fcHJpY2VfcGVyX2hvdXIikwEKB1NjYWxlVXASDQoFZ3JvdXAYASABKAkSEQoEZnJvbRgCIAEoBUgAiAEBEgoKAnRvGAMgASgFEhAKCGRlZmVycmVkGAQgASgFEhsKDnByaWNlX3Blcl9ob3VyGAUgASgBSAGIAQESDwoHZHJ5X3J1bhgGIAEoCEIHCgVfZnJvbUIRCg9fcHJpY2VfcGVyX2hvdXIijAEKCVNjYWxlRG93bhIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIRCglldmljdGlvbnMYBCABKAUSGwoOcHJpY2VfcGVyX2hvdXIYBSABKAFIAIgBARIPCgdkcnlfcnVuGAYgASgIQhEKD19wcmljZV9wZXJfaG91ciI6CgpOb2RlQ2hhbmdlEgwKBG5vZGUYASABKAkSDQoFZ3JvdXAYAiABKAkSDwoHZHJ5X3J1bhgDIAEoCCJKCglQbGFjZW1lbnQSCwoDcG9kGAEgASgJEgwKBG5vZGUYAiABKAkSFAoMbmV3X2luX2dyb3VwGAMgASgJEgwKBHNsb3QYBCABKAkiSgoLVW5oZWxwZWRQb2QSCwoDcG9kGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIOCgZkZXRhaWwYAyABKAkSDgoGbGltaXRzGAQgAygJIkgKCEtlcHROb2RlEgwKBG5vZGUYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRIOCgZsaW1pdHMYBCADKAkiPAoFU3RhdHMSFgoOZGVjaWRlX3NlY29uZHMYASABKAESDQoFbm9kZXMYAiABKAUSDAoEcG9kcxgDIAEoBSLtBAoGU3RhdHVzEg4KBmhhbHRlZBgBIAEoCRIvCgVub2RlcxgCIAEoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDb3VudHMSMQoGZ3JvdXBzGAMgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBTdGF0dXMSGgoSdW5zY2hlZHVsYWJsZV9wb2RzGAQgASgFEhYKDnVubmVlZGVkX25vZGVzGAUgASgFEh4KFnNjYWxlX2Rvd25faW5fY29vbGRvd24YBiABKAgSPwoKa2VwdF9ub2RlcxgHIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cy5LZXB0Tm9kZXNFbnRyeRJFCg11bmhlbHBlZF9wb2RzGAggAygLMi4ucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhdHVzLlVuaGVscGVkUG9kc0VudHJ5EioKBWNvcmVzGAkgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuTGltaXQSKwoGbWVtb3J5GAogASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuTGltaXQSEQoJbWF4X25vZGVzGAsgASgFEhYKDnByaWNlX3Blcl9ob3VyGAwgASgBEigKBHdha2UYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGjAKDktlcHROb2Rlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEaMwoRVW5oZWxwZWRQb2RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASIyCgVMaW1pdBIPCgdjdXJyZW50GAEgASgBEgsKA21pbhgCIAEoARILCgNtYXgYAyABKAEilAEKCk5vZGVDb3VudHMSDQoFcmVhZHkYASABKAUSDwoHdW5yZWFkeRgCIAEoBRIQCghzdGFydGluZxgDIAEoBRIRCglzdXNwZW5kZWQYBCABKAUSEAoIcmVtb3ZpbmcYBSABKAUSFAoMdW5yZWdpc3RlcmVkGAYgASgFEhkKEWxvbmdfdW5yZWdpc3RlcmVkGAcgASgFIrEDCgtHcm91cFN0YXR1cxIMCgRuYW1lGAEgASgJEhAKCG1pbl9zaXplGAIgASgFEhAKCG1heF9zaXplGAMgASgFEhMKC3RhcmdldF9zaXplGAQgASgFEi8KBW5vZGVzGAUgASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZUNvdW50cxIbCg5wcmljZV9wZXJfaG91chgGIAEoAUgAiAEBEhMKC3VuYXZhaWxhYmxlGAcgASgJEjEKDWJhY2tvZmZfdW50aWwYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDGJhY2tvZmZfY29kZRgJIAEoCRIXCg9iYWNrb2ZmX21lc3NhZ2UYCiABKAkSFAoMZ3B1X3Jlc291cmNlGAsgASgJEhAKCGdwdV90eXBlGAwgASgJEhYKDnVubmVlZGVkX25vZGVzGA0gASgFEjIKBnBvbGljeRgOIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvbGljeVN0YXR1cxIPCgdkcnlfcnVuGA8gASgIQhEKD19wcmljZV9wZXJfaG91ciLTAQoMUG9saWN5U3RhdHVzEgwKBG5hbWUYASABKAkSEwoLY3B1X3BlcmNlbnQYAiABKAESFgoObWVtb3J5X3BlcmNlbnQYAyABKAESFwoPdW50YWludGVkX25vZGVzGAQgASgFEhUKDXRhaW50ZWRfbm9kZXMYBSABKAUSGwoTZm9yY2VfdGFpbnRlZF9ub2RlcxgGIAEoBRIWCg5jb3Jkb25lZF9ub2RlcxgHIAEoBRITCgtzY2FsZV9kZWx0YRgIIAEoBRIOCgZsb2NrZWQYCSABKAgigwEKBUV2ZW50Ei0KBGtpbmQYASABKA4yHy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudEtpbmQSDQoFZ3JvdXAYAiABKAkSDAoEbm9kZRgDIAEoCRINCgVjb3VudBgEIAEoBRIOCgZyZWFzb24YBSABKAkSDwoHbWVzc2FnZRgGIAEoCSqMAgoJRXZlbnRLaW5kEhoKFkVWRU5UX0tJTkRfVU5TUEVDSUZJRUQQABIYChRFVkVOVF9LSU5EX1NDQUxFRF9VUBABEh4KGkVWRU5UX0tJTkRfU0NBTEVfVVBfRkFJTEVEEAISIQodRVZFTlRfS0lORF9TQ0FMRV9VUF9USU1FRF9PVVQQAxIaChZFVkVOVF9LSU5EX1NDQUxFRF9ET1dOEAQSIAocRVZFTlRfS0lORF9TQ0FMRV9ET1dOX0ZBSUxFRBAFEiMKH0VWRU5UX0tJTkRfVU5SRUdJU1RFUkVEX0RFTEVURUQQBhIjCh9FVkVOVF9LSU5EX1NDQUxFX0RPV05fQ0FOQ0VMTEVEEAdCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("Ch9wbGltc29sbC9kZWNpc2lvbi92MS9wbGFuLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSLyBAoEUGxhbhIwCglzY2FsZV91cHMYASADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5TY2FsZVVwEjQKC3NjYWxlX2Rvd25zGAIgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEjAKBnRhaW50cxgDIAMoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDaGFuZ2USMgoIdW50YWludHMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ2hhbmdlEjMKCnBsYWNlbWVudHMYBSADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQSOAoNdW5oZWxwZWRfcG9kcxgGIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlVuaGVscGVkUG9kEjIKCmtlcHRfbm9kZXMYByADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIqCgVzdGF0cxgIIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXRzEiwKBnN0YXR1cxgJIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cxIrCgZldmVudHMYCiADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudBIQCgh3YXJuaW5ncxgLIAMoCRItCgd3aGF0X2lmGBQgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmEjEKCXNldF9hc2lkZRgeIAMoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNldEFzaWRlIlgKCFNldEFzaWRlEi8KBm9iamVjdBgBIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk9iamVjdEtleRILCgN1aWQYAiABKAkSDgoGZGV0YWlsGAMgASgJIukBCgZXaGF0SWYSDAoEcG9kcxgBIAEoBRIVCg11bmhlbHBlZF9wb2RzGAIgASgFEg0KBW5vZGVzGAMgASgFEhsKDnByaWNlX3Blcl9ob3VyGAQgASgBSACIAQESRgoObm9kZXNfYnlfZ3JvdXAYBSADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5XaGF0SWYuTm9kZXNCeUdyb3VwRW50cnkaMwoRTm9kZXNCeUdyb3VwRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4AUIRCg9fcHJpY2VfcGVyX2hvdXIikwEKB1NjYWxlVXASDQoFZ3JvdXAYASABKAkSEQoEZnJvbRgCIAEoBUgAiAEBEgoKAnRvGAMgASgFEhAKCGRlZmVycmVkGAQgASgFEhsKDnByaWNlX3Blcl9ob3VyGAUgASgBSAGIAQESDwoHZHJ5X3J1bhgGIAEoCEIHCgVfZnJvbUIRCg9fcHJpY2VfcGVyX2hvdXIijAEKCVNjYWxlRG93bhIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIRCglldmljdGlvbnMYBCABKAUSGwoOcHJpY2VfcGVyX2hvdXIYBSABKAFIAIgBARIPCgdkcnlfcnVuGAYgASgIQhEKD19wcmljZV9wZXJfaG91ciI6CgpOb2RlQ2hhbmdlEgwKBG5vZGUYASABKAkSDQoFZ3JvdXAYAiABKAkSDwoHZHJ5X3J1bhgDIAEoCCJKCglQbGFjZW1lbnQSCwoDcG9kGAEgASgJEgwKBG5vZGUYAiABKAkSFAoMbmV3X2luX2dyb3VwGAMgASgJEgwKBHNsb3QYBCABKAkiSgoLVW5oZWxwZWRQb2QSCwoDcG9kGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIOCgZkZXRhaWwYAyABKAkSDgoGbGltaXRzGAQgAygJIkgKCEtlcHROb2RlEgwKBG5vZGUYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRIOCgZsaW1pdHMYBCADKAkiPAoFU3RhdHMSFgoOZGVjaWRlX3NlY29uZHMYASABKAESDQoFbm9kZXMYAiABKAUSDAoEcG9kcxgDIAEoBSLtBAoGU3RhdHVzEg4KBmhhbHRlZBgBIAEoCRIvCgVub2RlcxgCIAEoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDb3VudHMSMQoGZ3JvdXBzGAMgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuR3JvdXBTdGF0dXMSGgoSdW5zY2hlZHVsYWJsZV9wb2RzGAQgASgFEhYKDnVubmVlZGVkX25vZGVzGAUgASgFEh4KFnNjYWxlX2Rvd25faW5fY29vbGRvd24YBiABKAgSPwoKa2VwdF9ub2RlcxgHIAMoCzIrLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cy5LZXB0Tm9kZXNFbnRyeRJFCg11bmhlbHBlZF9wb2RzGAggAygLMi4ucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhdHVzLlVuaGVscGVkUG9kc0VudHJ5EioKBWNvcmVzGAkgASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuTGltaXQSKwoGbWVtb3J5GAogASgLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuTGltaXQSEQoJbWF4X25vZGVzGAsgASgFEhYKDnByaWNlX3Blcl9ob3VyGAwgASgBEigKBHdha2UYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGjAKDktlcHROb2Rlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEaMwoRVW5oZWxwZWRQb2RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASIyCgVMaW1pdBIPCgdjdXJyZW50GAEgASgBEgsKA21pbhgCIAEoARILCgNtYXgYAyABKAEilAEKCk5vZGVDb3VudHMSDQoFcmVhZHkYASABKAUSDwoHdW5yZWFkeRgCIAEoBRIQCghzdGFydGluZxgDIAEoBRIRCglzdXNwZW5kZWQYBCABKAUSEAoIcmVtb3ZpbmcYBSABKAUSFAoMdW5yZWdpc3RlcmVkGAYgASgFEhkKEWxvbmdfdW5yZWdpc3RlcmVkGAcgASgFIrEDCgtHcm91cFN0YXR1cxIMCgRuYW1lGAEgASgJEhAKCG1pbl9zaXplGAIgASgFEhAKCG1heF9zaXplGAMgASgFEhMKC3RhcmdldF9zaXplGAQgASgFEi8KBW5vZGVzGAUgASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZUNvdW50cxIbCg5wcmljZV9wZXJfaG91chgGIAEoAUgAiAEBEhMKC3VuYXZhaWxhYmxlGAcgASgJEjEKDWJhY2tvZmZfdW50aWwYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDGJhY2tvZmZfY29kZRgJIAEoCRIXCg9iYWNrb2ZmX21lc3NhZ2UYCiABKAkSFAoMZ3B1X3Jlc291cmNlGAsgASgJEhAKCGdwdV90eXBlGAwgASgJEhYKDnVubmVlZGVkX25vZGVzGA0gASgFEjIKBnBvbGljeRgOIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvbGljeVN0YXR1cxIPCgdkcnlfcnVuGA8gASgIQhEKD19wcmljZV9wZXJfaG91ciLTAQoMUG9saWN5U3RhdHVzEgwKBG5hbWUYASABKAkSEwoLY3B1X3BlcmNlbnQYAiABKAESFgoObWVtb3J5X3BlcmNlbnQYAyABKAESFwoPdW50YWludGVkX25vZGVzGAQgASgFEhUKDXRhaW50ZWRfbm9kZXMYBSABKAUSGwoTZm9yY2VfdGFpbnRlZF9ub2RlcxgGIAEoBRIWCg5jb3Jkb25lZF9ub2RlcxgHIAEoBRITCgtzY2FsZV9kZWx0YRgIIAEoBRIOCgZsb2NrZWQYCSABKAgigwEKBUV2ZW50Ei0KBGtpbmQYASABKA4yHy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudEtpbmQSDQoFZ3JvdXAYAiABKAkSDAoEbm9kZRgDIAEoCRINCgVjb3VudBgEIAEoBRIOCgZyZWFzb24YBSABKAkSDwoHbWVzc2FnZRgGIAEoCSqMAgoJRXZlbnRLaW5kEhoKFkVWRU5UX0tJTkRfVU5TUEVDSUZJRUQQABIYChRFVkVOVF9LSU5EX1NDQUxFRF9VUBABEh4KGkVWRU5UX0tJTkRfU0NBTEVfVVBfRkFJTEVEEAISIQodRVZFTlRfS0lORF9TQ0FMRV9VUF9USU1FRF9PVVQQAxIaChZFVkVOVF9LSU5EX1NDQUxFRF9ET1dOEAQSIAocRVZFTlRfS0lORF9TQ0FMRV9ET1dOX0ZBSUxFRBAFEiMKH0VWRU5UX0tJTkRfVU5SRUdJU1RFUkVEX0RFTEVURUQQBhIjCh9FVkVOVF9LSU5EX1NDQUxFX0RPV05fQ0FOQ0VMTEVEEAdCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster]);
 
 /**
  * Plan is one round's decision with its reasons. It informs; only the ledger commands.
@@ -104,6 +106,13 @@ export type Plan = Message<"plimsoll.decision.v1.Plan"> & {
    * @generated from field: plimsoll.decision.v1.WhatIf what_if = 20;
    */
   whatIf?: WhatIf;
+
+  /**
+   * The objects that could not be read whole, up to 500 of them.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.SetAside set_aside = 30;
+   */
+  setAside: SetAside[];
 };
 
 /**
@@ -112,6 +121,41 @@ export type Plan = Message<"plimsoll.decision.v1.Plan"> & {
  */
 export const PlanSchema: GenMessage<Plan> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_plan, 0);
+
+/**
+ * SetAside is an object that could not be read whole.
+ *
+ * @generated from message plimsoll.decision.v1.SetAside
+ */
+export type SetAside = Message<"plimsoll.decision.v1.SetAside"> & {
+  /**
+   * The object.
+   *
+   * @generated from field: plimsoll.decision.v1.ObjectKey object = 1;
+   */
+  object?: ObjectKey;
+
+  /**
+   * Its UID, if it is a pod or a node.
+   *
+   * @generated from field: string uid = 2;
+   */
+  uid: string;
+
+  /**
+   * What is wrong with it, and what follows from that.
+   *
+   * @generated from field: string detail = 3;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.SetAside.
+ * Use `create(SetAsideSchema)` to create a new message.
+ */
+export const SetAsideSchema: GenMessage<SetAside> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_plan, 1);
 
 /**
  * WhatIf is how a plan differs from the one without some added pods.
@@ -160,7 +204,7 @@ export type WhatIf = Message<"plimsoll.decision.v1.WhatIf"> & {
  * Use `create(WhatIfSchema)` to create a new message.
  */
 export const WhatIfSchema: GenMessage<WhatIf> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 1);
+  messageDesc(file_plimsoll_decision_v1_plan, 2);
 
 /**
  * ScaleUp is the growth of one group.
@@ -216,7 +260,7 @@ export type ScaleUp = Message<"plimsoll.decision.v1.ScaleUp"> & {
  * Use `create(ScaleUpSchema)` to create a new message.
  */
 export const ScaleUpSchema: GenMessage<ScaleUp> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 2);
+  messageDesc(file_plimsoll_decision_v1_plan, 3);
 
 /**
  * ScaleDown is the removal of one node.
@@ -272,7 +316,7 @@ export type ScaleDown = Message<"plimsoll.decision.v1.ScaleDown"> & {
  * Use `create(ScaleDownSchema)` to create a new message.
  */
 export const ScaleDownSchema: GenMessage<ScaleDown> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 3);
+  messageDesc(file_plimsoll_decision_v1_plan, 4);
 
 /**
  * NodeChange names a node that is tainted or untainted.
@@ -307,7 +351,7 @@ export type NodeChange = Message<"plimsoll.decision.v1.NodeChange"> & {
  * Use `create(NodeChangeSchema)` to create a new message.
  */
 export const NodeChangeSchema: GenMessage<NodeChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 4);
+  messageDesc(file_plimsoll_decision_v1_plan, 5);
 
 /**
  * Placement is where a pod is expected to run.
@@ -351,7 +395,7 @@ export type Placement = Message<"plimsoll.decision.v1.Placement"> & {
  * Use `create(PlacementSchema)` to create a new message.
  */
 export const PlacementSchema: GenMessage<Placement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 5);
+  messageDesc(file_plimsoll_decision_v1_plan, 6);
 
 /**
  * UnhelpedPod is a pending pod that gets no node.
@@ -396,7 +440,7 @@ export type UnhelpedPod = Message<"plimsoll.decision.v1.UnhelpedPod"> & {
  * Use `create(UnhelpedPodSchema)` to create a new message.
  */
 export const UnhelpedPodSchema: GenMessage<UnhelpedPod> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 6);
+  messageDesc(file_plimsoll_decision_v1_plan, 7);
 
 /**
  * KeptNode is a node that stays.
@@ -438,7 +482,7 @@ export type KeptNode = Message<"plimsoll.decision.v1.KeptNode"> & {
  * Use `create(KeptNodeSchema)` to create a new message.
  */
 export const KeptNodeSchema: GenMessage<KeptNode> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 7);
+  messageDesc(file_plimsoll_decision_v1_plan, 8);
 
 /**
  * Stats measure a decision.
@@ -473,7 +517,7 @@ export type Stats = Message<"plimsoll.decision.v1.Stats"> & {
  * Use `create(StatsSchema)` to create a new message.
  */
 export const StatsSchema: GenMessage<Stats> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 8);
+  messageDesc(file_plimsoll_decision_v1_plan, 9);
 
 /**
  * Status is the state of a cluster as one round saw it.
@@ -578,7 +622,7 @@ export type Status = Message<"plimsoll.decision.v1.Status"> & {
  * Use `create(StatusSchema)` to create a new message.
  */
 export const StatusSchema: GenMessage<Status> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 9);
+  messageDesc(file_plimsoll_decision_v1_plan, 10);
 
 /**
  * Limit is an amount with its bounds.
@@ -613,7 +657,7 @@ export type Limit = Message<"plimsoll.decision.v1.Limit"> & {
  * Use `create(LimitSchema)` to create a new message.
  */
 export const LimitSchema: GenMessage<Limit> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 10);
+  messageDesc(file_plimsoll_decision_v1_plan, 11);
 
 /**
  * NodeCounts are nodes by state.
@@ -676,7 +720,7 @@ export type NodeCounts = Message<"plimsoll.decision.v1.NodeCounts"> & {
  * Use `create(NodeCountsSchema)` to create a new message.
  */
 export const NodeCountsSchema: GenMessage<NodeCounts> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 11);
+  messageDesc(file_plimsoll_decision_v1_plan, 12);
 
 /**
  * GroupStatus is the state of one group.
@@ -795,7 +839,7 @@ export type GroupStatus = Message<"plimsoll.decision.v1.GroupStatus"> & {
  * Use `create(GroupStatusSchema)` to create a new message.
  */
 export const GroupStatusSchema: GenMessage<GroupStatus> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 12);
+  messageDesc(file_plimsoll_decision_v1_plan, 13);
 
 /**
  * PolicyStatus is the utilisation policy's reading of a group.
@@ -872,7 +916,7 @@ export type PolicyStatus = Message<"plimsoll.decision.v1.PolicyStatus"> & {
  * Use `create(PolicyStatusSchema)` to create a new message.
  */
 export const PolicyStatusSchema: GenMessage<PolicyStatus> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 13);
+  messageDesc(file_plimsoll_decision_v1_plan, 14);
 
 /**
  * Event is something that happened to a group.
@@ -928,7 +972,7 @@ export type Event = Message<"plimsoll.decision.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 14);
+  messageDesc(file_plimsoll_decision_v1_plan, 15);
 
 /**
  * EventKind is a kind of event.

@@ -1,0 +1,53 @@
+package clusterstate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Many faulty objects must not flood the plan.
+const maxSetAside, maxWarnedOf, maxDetailBytes, maxWarningBytes = 500, 10, 600, 2000
+
+// noteSetAside reports the objects that the index does not hold whole.
+func (s *State) noteSetAside() {
+	all := s.Index.SetAside()
+	for i, one := range all[:min(len(all), maxSetAside)] {
+		object, detail := one.GetObject(), printable(one.GetDetail(), maxDetailBytes)
+		s.notes.SetAside = append(s.notes.SetAside, &pb.SetAside{
+			Object: &pb.ObjectKey{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()},
+			Uid:    one.GetUid(), Detail: detail,
+		})
+		if i < maxWarnedOf {
+			kind := deltas.Kinds[slices.IndexFunc(deltas.Kinds, func(k deltas.Kind) bool { return k.ID == object.GetKind() })]
+			s.Warn("%s %s: %s", kind, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"), detail)
+		}
+	}
+	if len(all) > maxWarnedOf {
+		s.Warn("more objects than these %d are set aside", maxWarnedOf)
+	}
+}
+
+// SetAside reports that a document in an object cannot be read, so that the object gets an event.
+func (s *State) SetAside(kind pb.Kind, key index.Key, format string, args ...any) {
+	if len(s.notes.SetAside) >= maxSetAside || slices.ContainsFunc(s.notes.SetAside, func(one *pb.SetAside) bool {
+		object := one.GetObject()
+		return object.GetKind() == kind && object.GetName() == key.Name && object.GetNamespace() == key.Namespace
+	}) {
+		return
+	}
+	s.notes.SetAside = append(s.notes.SetAside, &pb.SetAside{
+		Object: &pb.ObjectKey{Kind: kind, Namespace: key.Namespace, Name: key.Name},
+		Detail: printable(fmt.Sprintf(format, args...), maxDetailBytes),
+	})
+}
+
+// printable bounds words that quote an object. YAML's !!binary can make text that is not UTF-8, and
+// a plan that held it could not be sent.
+func printable(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "?")
+}
