@@ -12,7 +12,7 @@ NODE_MODULES := clients/typescript/node_modules/.package-lock.json
 PROTO_TOOLS := $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(NODE_MODULES)
 BUF_TEMPLATES := buf.gen.yaml providers/internal/externalgrpc/externalpb/buf.gen.yaml clients/typescript/buf.gen.yaml
 
-.PHONY: help build generate record-release typescript demo sandbox test e2e compat oracle failover day bench bench-server bench-agent bench-peer lint lint-go lint-proto lint-generated lint-modules clean
+.PHONY: help build generate record-release typescript demo sandbox test e2e compat oracle failover day fuzz bench bench-server bench-agent bench-peer lint lint-go lint-proto lint-generated lint-modules clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-16s %s\n", $$1, $$2}' Makefile
@@ -56,6 +56,13 @@ failover: ## Kill and disturb every component in a simulation; SEEDS=10000, or F
 
 day: ## Run ordinary clusters for a simulated day each; SEEDS=1000, or FIRST-LAST
 	PLIMSOLL_SEEDS=$(or $(SEEDS),1000) go test -count 1 -timeout 6h -run '^TestDays$$' -v ./test/day
+
+# go test fuzzes one target at a time. It fails an input that takes 10 s, and keeps it under testdata/fuzz.
+fuzz: ## Fuzz each reader; FUZZTIME=10m for each, and FUZZ=WORD picks by folder or name
+	grep -rEo --include '*_test.go' --exclude-dir node_modules '^func Fuzz[[:alnum:]]*' . | sed -E 's|/[^/]*:func | |' | sort | grep -e '$(FUZZ)' | \
+	while read -r folder target; do \
+	  go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(or $(FUZZTIME),10m) -fuzzminimizetime 50x $$folder; \
+	done
 
 bench: ## Run the decision's benchmarks, for benchstat
 	go test -run '^$$' -bench . -benchmem -count 6 -timeout 1h ./decision/... $(BENCHFLAGS)

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -23,17 +24,25 @@ func readPrices(path string) (prices, error) {
 	if err != nil {
 		return prices{}, err
 	}
-	root, err := yamltree.Parse(text)
+	p, err := parsePrices(text)
 	if err != nil {
 		return prices{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return p, nil
+}
+
+func parsePrices(text []byte) (prices, error) {
+	root, err := yamltree.Parse(text)
+	if err != nil {
+		return prices{}, err
 	}
 	fields := root.Fields("onDemand", "spot", "groups")
 	p := prices{onDemand: typePrices(fields["onDemand"]), spot: typePrices(fields["spot"]), groups: priceTable(fields["groups"])}
 	if err := root.Err(); err != nil {
-		return prices{}, fmt.Errorf("%s: %w", path, err)
+		return prices{}, err
 	}
 	if len(p.onDemand)+len(p.spot)+len(p.groups) == 0 {
-		return prices{}, fmt.Errorf("%s: it has no prices", path)
+		return prices{}, errors.New("it has no prices")
 	}
 	return p, nil
 }

@@ -67,6 +67,17 @@ type source struct {
 func readPackages(t *testing.T, tree fs.FS) packages {
 	t.Helper()
 	found := packages{}
+	walkSources(t, tree, func(name string) (err error) {
+		folder := path.Dir(name)
+		found[folder], err = found[folder].with(tree, name)
+		return err
+	})
+	return found
+}
+
+// walkSources visits every Go file of the main module.
+func walkSources(t *testing.T, tree fs.FS, visit func(name string) error) {
+	t.Helper()
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -76,14 +87,11 @@ func readPackages(t *testing.T, tree fs.FS) packages {
 		case path.Ext(name) != ".go":
 			return nil
 		}
-		folder := path.Dir(name)
-		found[folder], err = found[folder].with(tree, name)
-		return err
+		return visit(name)
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return found
 }
 
 func outsideModule(tree fs.FS, folder string) bool {

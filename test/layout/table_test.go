@@ -1,4 +1,4 @@
-// Package layout holds the main module to the import table in CONTRIBUTING.md.
+// Package layout holds the main module to the import table in CONTRIBUTING.md, and keeps unbounded parsers out of it.
 package layout
 
 // row says what the packages in a folder may import. Test files may import anything.

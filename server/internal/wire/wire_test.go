@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -90,6 +91,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, 2, &pb.Pod{Claims: make([]string, pieceBytes)}), uint8(1))
 	f.Add([]byte{0x12, 0x7f}, uint8(1))
 	f.Fuzz(func(t *testing.T, part []byte, times uint8) {
+		stall.Limit(t)
 		encoded := bytes.Repeat(part, min(int(times), 1<<20/(len(part)+1)))
 		var got, want pb.PlanRequest
 		_, weighErr := scale.Weigh(t.Context(), encoded, math.MaxInt)

@@ -1,0 +1,44 @@
+package aws
+
+import (
+	"testing"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
+	"github.com/plimsoll-dev/plimsoll/internal/testing/stall"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
+)
+
+// FuzzReaders takes the text for a tag's value, a flag and a file of prices in turn.
+func FuzzReaders(f *testing.F) {
+	f.Add("resources/cpu", "1e-999999999")
+	f.Add("resources/memory", "1.5Gi")
+	f.Add("taint/dedicated", "gpu:NoSchedule")
+	f.Add("autoscaling-options/scaledownunneededtime", "10m")
+	f.Add("autoscaling-options/scaledownutilizationthreshold", "0.5")
+	f.Add("label/a", "1:5:pool")
+	f.Add("", "onDemand: &a {m5.large: 0.096}\nspot: *a\ngroups: {pool: 1e3}")
+	f.Fuzz(func(t *testing.T, tag, text string) {
+		stall.Limit(t)
+		template := &providerv1.Template{Labels: map[string]string{}, Allocatable: map[string]string{}, Capacity: map[string]string{"cpu": "4"}}
+		_ = applyTags(&providerv1.Group{Template: template}, map[string]string{templateTagPrefix + tag: text})
+		for name, amount := range template.GetAllocatable() {
+			if !listing.IsAmount(amount) {
+				t.Errorf("%s is %q", name, amount)
+			}
+		}
+		selected, _ := parseSelection(nil, []string{text})
+		for name, l := range selected.named {
+			if l != nil && (l.min < 0 || l.min > l.max) {
+				t.Errorf("%s has the limits %v", name, l)
+			}
+		}
+		read, _ := parsePrices([]byte(text))
+		for _, table := range []map[string]*float64{read.onDemand, read.spot, read.groups} {
+			for name, price := range table {
+				if !(*price >= 0) {
+					t.Errorf("%s costs %v", name, *price)
+				}
+			}
+		}
+	})
+}
