@@ -77,7 +77,10 @@ func (d *dispatcher) dispatch(ctx context.Context, usable map[string]*providerCl
 		}
 		p.sending = true
 		p.tries++
-		call := p.call
+		call, ctx := p.call, ctx
+		if p.onlyAttempt() {
+			ctx = provider.rpc.Tie(ctx)
+		}
 		d.attempts.Go(func() {
 			result := outcomeOf(call, errPanicked)
 			_ = contain(d.log, func() error {
@@ -133,8 +136,10 @@ func (d *dispatcher) addRefusals(groups *pb.Groups, now time.Time) {
 // or another replica of it, does not know of the refusal.
 func (p *pendingCall) mayBeOvertaken(now time.Time) bool {
 	expiry := p.call.GetNotAfter().AsTime().Add(ledger.ClockSkew)
-	return p.call.GetKind() == pb.CallKind_CALL_KIND_GROW && (p.inherited || p.tries > 1) && now.Before(expiry)
+	return p.call.GetKind() == pb.CallKind_CALL_KIND_GROW && !p.onlyAttempt() && now.Before(expiry)
 }
+
+func (p *pendingCall) onlyAttempt() bool { return !p.inherited && p.tries <= 1 }
 
 func (d *dispatcher) logOutcome(provider, group string, call *pb.Call, result outcome) {
 	log := d.log.With(zap.String("provider", provider), zap.String("group", group),

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/pin"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -27,7 +28,7 @@ const (
 // they asked.
 type providerClient struct {
 	name    string
-	rpc     providerpb.ProviderServiceClient
+	rpc     *pin.Client
 	lister  *listing.Lister
 	timeout time.Duration
 	log     *zap.Logger
@@ -51,7 +52,7 @@ type listCall struct {
 }
 
 func newProviderClient(provider Provider, timeout time.Duration, log *zap.Logger) *providerClient {
-	client := providerpb.NewProviderServiceClient(provider.Conn)
+	client := &pin.Client{ProviderServiceClient: providerpb.NewProviderServiceClient(provider.Conn)}
 	return &providerClient{
 		name:     provider.Name,
 		rpc:      client,

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/pin"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/kwok"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 	pt "github.com/plimsoll-dev/plimsoll/providers/internal/plugintest"
@@ -140,6 +141,21 @@ func TestAPanicLeavesTheGroupUnlocked(t *testing.T) {
 		_, err := plugin.Grow(t.Context(), pt.Growth("a", 0, 1))
 		pt.WantCode(t, err, want)
 	}
+}
+
+func TestOnlyTheProcessThatWasListedServesATiedGrowth(t *testing.T) {
+	backend := stub{groups: fixed(group("a")), grow: func(context.Context, *providerv1.Group, int32) error { return nil }}
+	listed := &pin.Client{ProviderServiceClient: providerv1.NewProviderServiceClient(pt.Start(t, pt.Plugin(backend)))}
+	other := providerv1.NewProviderServiceClient(pt.Start(t, pt.Plugin(backend)))
+	_, err := listed.ListGroups(t.Context(), &providerv1.ListGroupsRequest{})
+	pt.Must(t, err)
+
+	_, err = other.Grow(listed.Tie(t.Context()), pt.Growth("a", 0, 1))
+	pt.WantCode(t, err, codes.Unavailable)
+	_, err = other.Grow(t.Context(), pt.Growth("a", 0, 1))
+	pt.Must(t, err)
+	_, err = listed.Grow(listed.Tie(t.Context()), pt.Growth("a", 0, 1))
+	pt.Must(t, err)
 }
 
 func TestAFailedReadIsNoVerdict(t *testing.T) {

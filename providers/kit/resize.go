@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/pin"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
@@ -25,6 +26,9 @@ func (s *service) Grow(ctx context.Context, req *providerv1.GrowRequest) (*provi
 	from, to := req.GetFrom(), req.GetTo()
 	if from < 0 || to <= from {
 		return nil, status.Errorf(codes.InvalidArgument, "from %d to %d is not a growth", from, to)
+	}
+	if err := pin.Check(ctx, s.process); err != nil {
+		return nil, err
 	}
 	group, release, err := s.begin(ctx, req)
 	if err != nil {

@@ -3,6 +3,7 @@ package kit
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/pin"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
@@ -27,12 +29,14 @@ type service struct {
 	backend  Backend
 	locks    locks
 	refusals refusals
+	// process names this one run of the plugin, which alone knows of those refusals.
+	process string
 }
 
 // NewService returns the provider contract over a backend, for tests and for programs that run
 // their own gRPC server.
 func NewService(backend Backend) providerv1.ProviderServiceServer {
-	return &service{backend: backend}
+	return &service{backend: backend, process: rand.Text()}
 }
 
 func (s *service) GetInfo(ctx context.Context, _ *providerv1.GetInfoRequest) (*providerv1.GetInfoResponse, error) {
@@ -62,6 +66,7 @@ func (s *service) ListGroups(ctx context.Context, req *providerv1.ListGroupsRequ
 	if err != nil {
 		return nil, err
 	}
+	pin.Announce(ctx, s.process)
 	page, bytes := &providerv1.ListGroupsResponse{}, 0
 	for _, group := range groups {
 		if group.GetName() <= after {

@@ -51,7 +51,9 @@ const (
 //	                                  request again until `not_after`.
 //
 // "No" speaks for this attempt. Once it has refused a Grow, a plugin should refuse later copies of
-// that request too, since the caller has bought the machines elsewhere.
+// that request too, since the caller has bought the machines elsewhere. One that remembers
+// this only in memory names its process in the header `plimsoll-process` of ListGroups' answer.
+// The first attempt at a Grow carries that header back, and any other process answers UNAVAILABLE.
 type ProviderServiceClient interface {
 	// GetInfo describes the plugin. Its answer does not change while the plugin runs.
 	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
@@ -154,7 +156,9 @@ func (c *providerServiceClient) DeleteInstances(ctx context.Context, in *DeleteI
 //	                                  request again until `not_after`.
 //
 // "No" speaks for this attempt. Once it has refused a Grow, a plugin should refuse later copies of
-// that request too, since the caller has bought the machines elsewhere.
+// that request too, since the caller has bought the machines elsewhere. One that remembers
+// this only in memory names its process in the header `plimsoll-process` of ListGroups' answer.
+// The first attempt at a Grow carries that header back, and any other process answers UNAVAILABLE.
 type ProviderServiceServer interface {
 	// GetInfo describes the plugin. Its answer does not change while the plugin runs.
 	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)

@@ -859,7 +859,9 @@ export const DeleteOutcomeSchema: GenEnum<DeleteOutcome> = /*@__PURE__*/
  *                                     request again until `not_after`.
  *
  * "No" speaks for this attempt. Once it has refused a Grow, a plugin should refuse later copies of
- * that request too, since the caller has bought the machines elsewhere.
+ * that request too, since the caller has bought the machines elsewhere. One that remembers
+ * this only in memory names its process in the header `plimsoll-process` of ListGroups' answer.
+ * The first attempt at a Grow carries that header back, and any other process answers UNAVAILABLE.
  *
  * @generated from service plimsoll.provider.v1.ProviderService
  */
