@@ -181,7 +181,7 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 	}
 	proposed := r.Record.GetProposed().AsTime()
 	s.WakeAt(proposed.Add(wait))
-	if s.Within(wait, proposed) || cooling || buying || g.Arriving() || !g.CanCall() && !g.DryRun {
+	if s.Within(wait, proposed) || cooling || buying || g.Arriving() || !g.CanCall() && !g.DryRun || p.roomIsComing(old) {
 		for _, c := range old {
 			p.judged[c.Rank].kept.Detail += fmt.Sprintf("; a cheaper node of group %s may replace it", g.Name)
 		}
@@ -197,6 +197,20 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 	if !g.DryRun {
 		r.Record.Started = timestamppb.New(s.Now)
 	}
+}
+
+// roomIsComing reports whether a node that is on its way could take any of the candidates' pods. One
+// that was bought beside it might then not be needed.
+func (p *Planner) roomIsComing(candidates []*candidate) bool {
+	finder := p.model.Finder(slices.Concat(slices.Concat(p.model.Starting, p.model.Upcoming)...))
+	for _, c := range candidates {
+		for _, pod := range c.moving {
+			if home, _ := finder.Find(p.model.Needs(pod), 0); home != nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // next returns the replacement to make next. Plain removals are free, so they go first. What a dry
