@@ -188,7 +188,7 @@ func (r *Replacer) Plan(p *Planner, packed *scaleup.Packer, scaleUps []*pb.Scale
 		return
 	}
 	why := reasons.Because(reasons.AwaitingReplacement, "the nodes that stay can take its pods, so it goes next and none is bought")
-	if !p.fitElsewhere(old) {
+	if !p.fitElsewhere(old) || p.mayCrowdOut(old) {
 		r.starting, why = g, awaiting(g)
 	}
 	for _, c := range old {
