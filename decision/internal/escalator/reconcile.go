@@ -217,7 +217,8 @@ func (g *group) checkHealth() {
 	}
 	newest := (len(judged)*g.newestPercent + 99) / 100
 	bad := len(slices.DeleteFunc(judged[len(judged)-newest:], func(m *member) bool { return !m.unhealthy }))
-	g.paused = bad > 0 && bad*100/newest > g.maxUnhealthyPercent
+	// At the provider's minimum no node can go until another is bought, so the pause would never end.
+	g.paused = bad > 0 && bad*100/newest > g.maxUnhealthyPercent && g.Size() > int(g.Listing.GetMinSize())
 	if g.paused {
 		g.Unhealthy = fmt.Sprintf("%d of its %d newest nodes are unhealthy, and max_unhealthy_nodes_percent is %d", bad, newest, g.maxUnhealthyPercent)
 		g.state.Warn("group %s is paused: %s", g.Name, g.Unhealthy)
