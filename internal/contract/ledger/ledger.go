@@ -142,9 +142,12 @@ func checkFormat(format uint64) error {
 	}
 }
 
+var unzippers = sync.Pool{New: func() any { return new(gzip.Reader) }}
+
 func expand(compressed []byte) ([]byte, error) {
-	unzipper, err := gzip.NewReader(bytes.NewReader(compressed))
-	if err != nil {
+	unzipper, _ := unzippers.Get().(*gzip.Reader)
+	defer unzippers.Put(unzipper)
+	if err := unzipper.Reset(bytes.NewReader(compressed)); err != nil {
 		return nil, fmt.Errorf("expanding it: %w", err)
 	}
 	message, err := io.ReadAll(io.LimitReader(unzipper, MaxBytes+1))
