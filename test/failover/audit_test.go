@@ -3,13 +3,14 @@ package failover
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -29,8 +30,16 @@ const (
 	sparesPods      property = "no machine is deleted with a pod on it, and no protected pod is evicted"
 	keepsLimits     property = "no limit is passed"
 	agreesOnLimits  property = "a server within its parallelism does not trip the agent's limit"
-	leavesNoTaint   property = "no taint is left"
-	converges       property = "the cluster comes to rest once faults stop"
+	keepsBudgets    property = "no eviction breaks a budget"
+
+	// These make up the right state, which must come within settleLimit of the last fault.
+	runsEveryPod   property = "every pod runs that its queue and the limits allow"
+	keepsNoSpare   property = "no dead or unneeded node is left"
+	replacesDear   property = "no dear node is left that a cheap one could replace"
+	followsPolicy  property = "the policy's group is between its marks"
+	leavesNoTaint  property = "no taint is left"
+	leavesNoOrphan property = "every machine has a node, and every node a machine"
+	goesQuiet      property = "the ledger asks for nothing, and nothing is written"
 )
 
 type violation struct {
@@ -43,37 +52,23 @@ type violation struct {
 type auditor struct {
 	world      *world
 	violations []violation
-	tally      tally
 
 	ledger *pb.Ledger
 	// intents holds, for all that a stored ledger has asked for, when it stopped asking.
 	intents map[string]time.Time
 	asked   []string
 	grown   map[string]bool
-	// due holds, by call, the most machines that its pool could need when the call was committed.
-	due map[string]int
-	// pods counts by kind, and lastAt holds the last time at which each count was left.
-	pods   map[podKind]int
-	lastAt map[podCount]time.Time
-	// spoiled holds the capacity that could not take pods, and until when.
-	spoiled    map[spoilage]time.Time
-	lastResize time.Time
+	pods    map[string]*podRecord
+	// purchases are by call. lastPurchase is each pool's newest that has taken effect.
+	purchases, lastPurchase map[string]*purchase
+	// lastAct is when Plimsoll last changed the ledger, a node, a pod or a group.
+	lastAct time.Time
 }
-
-// tally counts what Plimsoll did, to show that the runs were not idle.
-type tally struct {
-	growths, cancellations, deletions, evictions, failedRemovals, takeovers int
-	replacements, replaced, policyTaints, policyUntaints, policyRemovals    int
-	// These are 1 in a run that has any.
-	laterWave, heldByQuota int
-}
-
-type spoilage struct{ name, pool string }
 
 func newAuditor(w *world) *auditor {
 	return &auditor{
-		world: w, intents: map[string]time.Time{}, grown: map[string]bool{}, due: map[string]int{},
-		pods: map[podKind]int{}, lastAt: map[podCount]time.Time{}, spoiled: map[spoilage]time.Time{},
+		world: w, intents: map[string]time.Time{}, grown: map[string]bool{}, pods: map[string]*podRecord{},
+		purchases: map[string]*purchase{}, lastPurchase: map[string]*purchase{},
 	}
 }
 
@@ -93,25 +88,20 @@ func (a *auditor) observe(s *simcluster.Store, change simcluster.Change) {
 	switch object := cmp.Or(change.New, change.Old).(type) {
 	case *corev1.ConfigMap:
 		if object.Name == ledger.DefaultName {
-			a.committed(s, change.Actor, must(ledger.Decode(object.BinaryData[ledger.Key])))
+			a.committed(change.Actor, must(ledger.Decode(object.BinaryData[ledger.Key])))
 		}
 	case *corev1.Node:
 		a.nodeChanged(change)
 	case *corev1.Pod:
-		a.podChanged(change, object)
+		a.podChanged(s, change, object)
 	}
 }
 
-func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
+func (a *auditor) committed(actor string, l *pb.Ledger) {
 	if l.GetEpoch() > max(1, a.ledger.GetEpoch()) {
-		a.tally.takeovers++
+		a.world.saw(takeover)
 	}
-	for _, removal := range a.ledger.GetRemovals() {
-		node := simcluster.Get[*corev1.Node](s, "", removal.GetNode())
-		if node == nil || simcluster.NodeReady(node) && !hasTaint(node, keys.ToBeDeletedTaint) {
-			a.spoilFor(removal.GetNode(), a.world.cloud.group(removal.GetGroup()).pool, 0)
-		}
-	}
+	a.lastAct = time.Now()
 	a.noteVarieties(l)
 	a.ledger = l
 	for _, intent := range a.asked {
@@ -123,9 +113,6 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 			a.asked = append(a.asked, callIntent(record.GetName(), call))
 			for _, instance := range call.GetInstances() {
 				a.asked = append(a.asked, "doomed "+instance.GetName())
-			}
-			if _, known := a.due[call.GetId()]; !known {
-				a.due[call.GetId()] = a.mostNeeded(a.world.cloud.group(record.GetName()).pool)
 			}
 		}
 	}
@@ -139,10 +126,9 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 	for _, removal := range l.GetRemovals() {
 		phase := strings.ToLower(strings.TrimPrefix(removal.GetPhase().String(), "REMOVAL_PHASE_"))
 		a.asked = append(a.asked, phase+" "+removal.GetNode())
-		a.spoil(removal.GetNode(), a.world.cloud.group(removal.GetGroup()).pool)
 		switch {
 		case phase == "failed":
-			a.tally.failedRemovals++
+			a.world.saw(failedRemoval)
 			if strings.Contains(removal.GetFailure(), "--max-concurrent-removals") {
 				a.report(agreesOnLimits, "%s stays: %s", removal.GetNode(), removal.GetFailure())
 			}
@@ -165,29 +151,14 @@ func (a *auditor) committed(s *simcluster.Store, actor string, l *pb.Ledger) {
 // noteVarieties looks for waves and replacements in a ledger that is about to follow the last.
 func (a *auditor) noteVarieties(l *pb.Ledger) {
 	if slices.ContainsFunc(l.GetPurchases(), func(p *pb.Purchase) bool { return p.GetWaves() > 1 }) {
-		a.tally.laterWave = 1
+		a.world.saw(laterWave)
 	}
 	started := l.GetReplacement().GetStarted()
 	if started == nil || proto.Equal(started, a.ledger.GetReplacement().GetStarted()) {
 		return
 	}
-	a.tally.replacements++
+	a.world.saw(replacementBegun)
 	a.world.note("a replacement of %v begins", l.GetReplacement().GetNodes())
-	g := a.world.cloud.group(l.GetReplacement().GetGroup())
-	a.spoilFor("replacement", g.pool, a.world.settings.ProviderCallValidity)
-	for _, record := range l.GetGroups() {
-		// It buys one machine, however much room the pool has.
-		if call := record.GetCall(); record.GetName() == g.name && call.GetTo() == call.GetFrom()+1 {
-			a.due[call.GetId()] = math.MaxInt
-		}
-	}
-}
-
-// planned takes what only a plan shows.
-func (w *world) planned(plan *pb.Plan) {
-	if plan.GetStatus().GetUnhelpedPods()["QUEUE_QUOTA"] > 0 {
-		w.cluster.With(func(*simcluster.Store) { w.audit.tally.heldByQuota = 1 })
-	}
 }
 
 // intended reports whether a stored ledger asks, or lately asked, for one of these states of the node.
@@ -204,10 +175,8 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 	before, _ := change.Old.(*corev1.Node)
 	after, _ := change.New.(*corev1.Node)
 	node := cmp.Or(after, before)
-	if hasTaint(after, keys.ToBeDeletedTaint) {
-		a.spoil(node.Name, node.Labels[poolLabel])
-	} else if hasTaint(before, keys.ToBeDeletedTaint) && simcluster.NodeReady(node) || after == nil {
-		a.spoilFor(node.Name, node.Labels[poolLabel], 0)
+	if change.Actor != "" {
+		a.lastAct = time.Now()
 	}
 	gained := func(key string) bool { return hasTaint(after, key) && !hasTaint(before, key) }
 	switch {
@@ -223,11 +192,11 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 	default:
 		a.world.note("%s leaves %s with hard taint %t, soft taint %t", change.Actor, node.Name, hasTaint(after, keys.ToBeDeletedTaint), hasTaint(after, keys.DeletionCandidateTaint))
 		if gained(keys.EscalatorTaint) {
-			a.tally.policyTaints++
+			a.world.saw(policyTaint)
 		}
 		untainted := hasTaint(before, keys.EscalatorTaint) && !hasTaint(after, keys.EscalatorTaint)
 		if untainted {
-			a.tally.policyUntaints++
+			a.world.saw(policyUntaint)
 		}
 		if gained(keys.EscalatorTaint) && !a.intended(node.Name, "taint") || untainted && !a.intended(node.Name, "untaint") ||
 			gained(keys.ToBeDeletedTaint) && !a.intended(node.Name, "draining", "drained", "deleting", "gone", "doomed") ||
@@ -237,23 +206,50 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 	}
 }
 
-func (a *auditor) podChanged(change simcluster.Change, pod *corev1.Pod) {
+func (a *auditor) podChanged(s *simcluster.Store, change simcluster.Change, pod *corev1.Pod) {
 	before, _ := change.Old.(*corev1.Pod)
 	after, _ := change.New.(*corev1.Pod)
-	a.countPod(before, -1)
-	a.countPod(after, 1)
+	a.recordPod(before, after)
 	if change.Actor == "" {
 		return
 	}
-	a.tally.evictions++
+	a.lastAct = time.Now()
+	a.world.saw(eviction)
+	a.checkBudget(s, before)
 	a.world.note("%s evicts %s from %s", change.Actor, pod.Name, pod.Spec.NodeName)
 	if !a.intended(pod.Spec.NodeName, "draining") {
 		a.report(writesCommitted, "%s evicted %s from %s", change.Actor, pod.Name, pod.Spec.NodeName)
 	}
 	// After its hard period the policy evicts a pod that has no controller.
-	if protected(pod) && (len(pod.OwnerReferences) > 0 || !a.world.has(policy, poolOf(pod))) {
+	if protected(pod) && (len(pod.OwnerReferences) > 0 || !a.world.variety.underPolicy(poolOf(pod))) {
 		a.report(sparesPods, "%s evicted %s", change.Actor, pod.Name)
 	}
+}
+
+// checkBudget judges the eviction of a pod, which has just happened.
+func (a *auditor) checkBudget(s *simcluster.Store, evicted *corev1.Pod) {
+	budget := simcluster.Get[*policyv1.PodDisruptionBudget](s, evicted.Namespace, appOf(evicted))
+	if budget == nil || !healthy(evicted) {
+		return
+	}
+	a.world.saw(budgetedEviction)
+	allowed := budget.Spec.MaxUnavailable.IntValue() - int(*simcluster.Get[*appsv1.ReplicaSet](s, evicted.Namespace, budget.Name).Spec.Replicas)
+	for _, pod := range simcluster.All[*corev1.Pod](s) {
+		if appOf(pod) == budget.Name && healthy(pod) {
+			allowed++
+		}
+	}
+	if allowed == 0 {
+		a.world.saw(budgetSpent)
+	} else if allowed < 0 {
+		a.report(keepsBudgets, "%s went, and its budget is %d short", evicted.Name, -allowed)
+	}
+}
+
+func healthy(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 func callIntent(group string, call *pb.Call) string {
@@ -292,60 +288,42 @@ func (w *world) auditRequest(group string, call *pb.Call) {
 	})
 }
 
-// spoil notes a machine that takes no pods, so that another may be bought in its place.
-func (a *auditor) spoil(name, pool string) {
-	a.spoilFor(name, pool, time.Hour)
-}
-
-func (a *auditor) spoilFor(name, pool string, length time.Duration) {
-	a.spoiled[spoilage{name, pool}] = time.Now().Add(length)
-}
-
 // resized judges a change of a group's target.
 func (a *auditor) resized(g *group, before int32, call *pb.Call) {
-	a.lastResize = time.Now()
+	a.lastAct = time.Now()
 	if time.Now().After(call.GetNotAfter().AsTime()) {
 		a.report(callsCommitted, "call %s took effect after it expired", call.GetId())
 	}
-	var total, inPool int
-	for _, other := range a.world.cloud.groups {
-		total += int(other.target)
-		if other.pool == g.pool {
-			inPool += int(other.target)
-		}
-	}
+	total := a.world.cloud.size()
 	if g.target < g.min || g.target > g.max || total > a.world.settings.MaxNodesTotal {
 		a.report(keepsLimits, "%s has %d of %d to %d machines, and the cluster %d of %d", g.name, g.target, g.min, g.max, total, a.world.settings.MaxNodesTotal)
 	}
 	if g.target <= before {
 		if call.GetKind() != pb.CallKind_CALL_KIND_DELETE_INSTANCES {
-			a.tally.cancellations++
+			a.world.saw(cancellation)
 		}
 		return
 	}
-	a.tally.growths++
+	a.world.saw(growth)
 	if a.grown[call.GetId()] {
 		a.report(growsOnce, "call %s grew %s again", call.GetId(), g.name)
 	}
 	a.grown[call.GetId()] = true
-	if due := max(a.due[call.GetId()], a.mostNeeded(g.pool)); inPool > due {
-		a.report(buysWhatIsDue, "the pool %s has %d machines, and could need no more than %d", g.pool, inPool, due)
-	}
+	a.bought(a.purchases[call.GetId()], int(g.target-before))
 }
 
 // deleting judges the deletion of a machine.
-func (a *auditor) deleting(s *simcluster.Store, g *group, m *machine) {
-	a.tally.deletions++
+func (a *auditor) deleting(s *simcluster.Store, m *machine) {
+	a.world.saw(deletion)
 	for _, removal := range a.ledger.GetRemovals() {
 		switch {
 		case removal.GetInstance() != m.name:
 		case removal.GetReason() == "replaced":
-			a.tally.replaced++
+			a.world.saw(machineReplaced)
 		case removal.GetReason() == "policy":
-			a.tally.policyRemovals++
+			a.world.saw(policyRemoval)
 		}
 	}
-	a.spoilFor(m.name, g.pool, 0)
 	node := simcluster.Get[*corev1.Node](s, "", m.name)
 	if node == nil || !simcluster.NodeReady(node) {
 		return // The pods of a crashed machine are dead already.

@@ -3,7 +3,6 @@ package failover
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -20,10 +19,6 @@ import (
 )
 
 const (
-	// Every machine holds this many pods of one CPU, so that what a workload needs is plain arithmetic.
-	podsPerNode = 4
-	// bulkyCPUs is the size of the other pods, which only a seed with waves has.
-	bulkyCPUs   = 3
 	poolLabel   = "pool"
 	longestBoot = 25 * time.Second
 	// provisionTime is when Plimsoll gives a machine up.
@@ -39,8 +34,6 @@ type cloud struct {
 	world  *world
 	groups []*group
 	made   int
-	// refusers holds, by call, the plugin through which the cloud refused it.
-	refusers map[string]*process
 }
 
 type group struct {
@@ -48,22 +41,34 @@ type group struct {
 	min, max, target int32
 	price            float64
 	machines         []*machine
+	// orders are the slots of the target that have no machine, oldest first.
+	orders []order
+}
+
+// order is where a machine came from.
+type order struct {
+	purchase *purchase
+	// outOfStock is set if the cloud could not fill it at once.
+	outOfStock bool
 }
 
 type machine struct {
 	name  string
 	state providerv1.InstanceState
 	// overdue machines register only after Plimsoll has given them up.
-	overdue bool
+	overdue  bool
+	crashed  bool
+	order    order
+	launched time.Time
 }
 
 func newCloud(w *world) *cloud {
-	c := &cloud{world: w, refusers: map[string]*process{}, groups: []*group{
+	c := &cloud{world: w, groups: []*group{
 		{name: "batch", pool: "batch", min: int32(w.below(2)), max: 5, price: 1},
 		{name: "cheap", pool: "web", max: int32(2 + w.below(4)), price: 1},
 		{name: "dear", pool: "web", max: 6, price: 2},
 	}}
-	if w.variety == waves {
+	if w.variety.waves {
 		c.group("batch").max += burstNodes
 	}
 	return c
@@ -73,15 +78,18 @@ func (c *cloud) group(name string) *group {
 	return c.groups[slices.IndexFunc(c.groups, func(g *group) bool { return g.name == name })]
 }
 
-// unfilled counts the slots of the target that have no machine.
-func (g *group) unfilled() int32 {
-	slots := g.target
-	for _, m := range g.machines {
-		if m.state != deleting {
-			slots--
-		}
+func (c *cloud) size() (machines int) {
+	for _, g := range c.groups {
+		machines += int(g.target)
 	}
-	return slots
+	return machines
+}
+
+func (g *group) unfilled() int32 { return int32(len(g.orders)) }
+
+func (g *group) grow(machines int32, o order) {
+	g.target += machines
+	g.orders = append(g.orders, slices.Repeat([]order{o}, int(machines))...)
 }
 
 // live returns the named machine, unless it is gone or going.
@@ -101,7 +109,7 @@ func (g *group) labels() map[string]string {
 func (g *group) listing() *providerv1.Group {
 	listing := &providerv1.Group{
 		Name: g.name, MinSize: g.min, MaxSize: g.max, TargetSize: g.target, PricePerHour: new(g.price),
-		Template: &providerv1.Template{Labels: g.labels(), Allocatable: map[string]string{"cpu": fmt.Sprint(podsPerNode), "memory": "16Gi"}},
+		Template: &providerv1.Template{Labels: g.labels(), Allocatable: map[string]string{"cpu": fmt.Sprint(nodeSize / cpu), "memory": "16Gi"}},
 	}
 	for _, m := range g.machines {
 		listing.Instances = append(listing.Instances, &providerv1.Instance{Name: m.name, ProviderId: providerID(m.name), State: m.state})
@@ -119,9 +127,11 @@ func providerID(machine string) string {
 // fill launches a machine for each unfilled slot.
 func (c *cloud) fill(g *group) {
 	w := c.world
-	for range g.unfilled() {
+	orders := g.orders
+	g.orders = nil
+	for _, o := range orders {
 		c.made++
-		m := &machine{name: fmt.Sprint(g.name, "-", c.made), state: creating}
+		m := &machine{name: fmt.Sprint(g.name, "-", c.made), state: creating, order: o, launched: time.Now()}
 		g.machines = append(g.machines, m)
 		boot := w.between(time.Second, longestBoot)
 		w.later(boot, func(*simcluster.Store) {
@@ -132,7 +142,6 @@ func (c *cloud) fill(g *group) {
 		// Plimsoll deletes such a machine, unless no other of its group has become a node.
 		if m.overdue = w.strikes(registerLate, m.name); m.overdue {
 			boot = w.between(provisionTime, 3*provisionTime)
-			w.audit.spoil(m.name, g.pool)
 		}
 		w.later(boot, func(s *simcluster.Store) {
 			if m.state != deleting {
@@ -144,7 +153,7 @@ func (c *cloud) fill(g *group) {
 
 func newNode(g *group, m *machine) *corev1.Node {
 	size := corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewQuantity(podsPerNode, resource.DecimalSI),
+		corev1.ResourceCPU:    *resource.NewQuantity(nodeSize/cpu, resource.DecimalSI),
 		corev1.ResourceMemory: *resource.NewQuantity(16<<30, resource.BinarySI),
 		corev1.ResourcePods:   *resource.NewQuantity(110, resource.DecimalSI),
 	}
@@ -210,25 +219,16 @@ func (b backend) Grow(ctx context.Context, listed *providerv1.Group, to int32) e
 	w := b.world
 	return b.write(ctx, listed.GetName(), func(_ *simcluster.Store, g *group, call *pb.Call) error {
 		if w.strikes(refuseGrowth, g.name) {
-			w.cloud.refusers[call.GetId()] = b.process
 			return status.Error(codes.ResourceExhausted, "out of stock")
 		}
-		// The server cannot know that the network copied its request, nor a restarted plugin that it
-		// refused the original. An attempt that a server made has no such excuse.
-		if refuser := w.cloud.refusers[call.GetId()]; refuser != nil && refuser != b.process && ctx.Value(copyKey{}) != nil {
-			w.audit.due[call.GetId()] = math.MaxInt
-		}
 		// Like most clouds, this one takes a number of machines to add.
-		g.target += to - listed.GetTargetSize()
-		if !w.strikes(leaveUnfilled, g.name) {
+		outOfStock := w.strikes(leaveUnfilled, g.name)
+		g.grow(to-listed.GetTargetSize(), order{w.audit.purchases[call.GetId()], outOfStock})
+		if outOfStock {
+			w.later(w.between(0, time.Minute), func(*simcluster.Store) { w.cloud.fill(g) })
+		} else {
 			w.cloud.fill(g)
-			return nil
 		}
-		for range g.unfilled() {
-			w.cloud.made++
-			w.audit.spoilFor(fmt.Sprint("slot-", w.cloud.made), g.pool, time.Minute)
-		}
-		w.later(w.between(0, time.Minute), func(*simcluster.Store) { w.cloud.fill(g) })
 		return nil
 	})
 }
@@ -238,7 +238,7 @@ func (b backend) CancelGrowth(ctx context.Context, listed *providerv1.Group, to 
 		if g.target-to > g.unfilled() {
 			return status.Error(codes.FailedPrecondition, "machines have filled the slots")
 		}
-		g.target = to
+		g.target, g.orders = to, g.orders[g.target-to:]
 		return nil
 	})
 }
@@ -255,7 +255,7 @@ func (b backend) Delete(ctx context.Context, listed *providerv1.Group, instances
 				return status.Error(codes.PermissionDenied, "the machine is protected")
 			}
 			w.note("CLOUD deletes %s", name)
-			w.audit.deleting(s, g, m)
+			w.audit.deleting(s, m)
 			w.cloud.terminate(s, g, m)
 			return nil
 		})

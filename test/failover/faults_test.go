@@ -24,6 +24,7 @@ const (
 	lagWatch
 	cutWatch
 	refuseGrowth
+	copyRefused
 	leaveUnfilled
 	registerLate
 	refuseDeletion
@@ -50,6 +51,7 @@ var faults = [faultKinds]struct {
 	lagWatch:       {"lag a watch", 0.1},
 	cutWatch:       {"cut a watch", 0.03},
 	refuseGrowth:   {"refuse a growth", 0.4},
+	copyRefused:    {"restart the plugin and copy a refused growth to it", 0.5},
 	leaveUnfilled:  {"leave slots unfilled", 0.4},
 	registerLate:   {"register late", 0.08},
 	refuseDeletion: {"refuse a deletion", 0.4},
@@ -61,13 +63,15 @@ var errLost = status.Error(codes.Unavailable, "the connection was lost")
 
 // chooseOdds leaves out about half of the faults, as all at once would hide the subtler ones.
 func (w *world) chooseOdds() {
-	// The last outlasts a provider call's validity and the lease. The first lets the auditor be strict.
+	// The last outlasts a provider call's validity and the lease.
 	w.longestDelay = []time.Duration{2 * time.Second, 10 * time.Second, 45 * time.Second}[w.below(3)]
 	for f := range faultKinds {
 		if w.below(2) == 0 {
 			w.odds[f] = w.fraction() * faults[f].most
 		}
 	}
+	// It needs a refusal, which is rare enough.
+	w.odds[copyRefused] = faults[copyRefused].most
 }
 
 // delay is as often short as long.
@@ -87,9 +91,6 @@ func (w *world) strikes(f fault, what string) bool {
 	return true
 }
 
-// copyKey is in the context of a request that the network repeated, unknown to its sender.
-type copyKey struct{}
-
 // exchange carries one request of a process to its peer, and the reply back. A request that is
 // late or repeated still arrives after its sender has given up or died.
 func exchange[T any](ctx context.Context, p *process, what string, deliver func(context.Context) (T, error)) (T, error) {
@@ -104,7 +105,7 @@ func exchange[T any](ctx context.Context, p *process, what string, deliver func(
 		return none, errLost
 	}
 	if w.strikes(repeat, what) {
-		inFlight(w, w.delay(), func(ctx context.Context) (T, error) { return deliver(context.WithValue(ctx, copyKey{}, true)) })
+		inFlight(w, w.delay(), deliver)
 	}
 	var reply T
 	var err error

@@ -28,39 +28,66 @@ type pluginConn struct {
 // requestKey is the context key under which the cloud finds the request that it is serving.
 type requestKey struct{}
 
-func (c pluginConn) Invoke(ctx context.Context, method string, args, reply any, _ ...grpc.CallOption) error {
+func (c pluginConn) Invoke(ctx context.Context, method string, args, reply any, options ...grpc.CallOption) error {
 	w, name, request := c.from.world, path.Base(method), marshal(args)
-	methods := providerv1.ProviderService_ServiceDesc.Methods
-	handler := methods[slices.IndexFunc(methods, func(m grpc.MethodDesc) bool { return m.MethodName == name })].Handler
-	answer, err := exchange(ctx, c.from, name, func(ctx context.Context) ([]byte, error) {
-		plugin := w.plugin.reach()
-		if plugin == nil {
-			return nil, errLost
-		}
-		var answer any
-		done := make(chan error, 1)
-		w.running.Go(func() {
-			var err error
-			answer, err = handler(plugin.service, ctx, func(into any) error { return unmarshal(request, into) }, w.admit)
-			done <- err
-		})
-		select {
-		case <-ctx.Done():
-			return nil, status.FromContextError(ctx.Err()).Err()
-		case err := <-done:
-			if !plugin.alive() {
-				return nil, errLost
-			}
-			if err != nil {
-				return nil, status.Convert(err).Err()
-			}
-			return marshal(answer), nil
-		}
-	})
+	header, _ := metadata.FromOutgoingContext(ctx)
+	if w.sabotage == noHeaders {
+		header = nil
+	}
+	deliver := func(ctx context.Context) (*answer, error) { return w.callPlugin(ctx, name, header, request) }
+	answer, err := exchange(ctx, c.from, name, deliver)
+	if plugin := w.plugin.reach(); status.Code(err) == codes.ResourceExhausted && plugin != nil && w.strikes(copyRefused, name) {
+		plugin.kill()
+		inFlight(w, w.between(longestRestart/2, w.settings.ProviderCallValidity), deliver)
+	}
 	if err != nil {
 		return err
 	}
-	return unmarshal(answer, reply)
+	for _, option := range options {
+		if wanted, ok := option.(grpc.HeaderCallOption); ok {
+			*wanted.HeaderAddr = answer.header
+		}
+	}
+	return unmarshal(answer.data, reply)
+}
+
+// answer is what the plugin sends back.
+type answer struct {
+	grpc.ServerTransportStream
+	header metadata.MD
+	data   []byte
+}
+
+func (a *answer) SetHeader(header metadata.MD) error {
+	a.header = metadata.Join(a.header, header)
+	return nil
+}
+
+func (w *world) callPlugin(ctx context.Context, method string, header metadata.MD, request []byte) (*answer, error) {
+	plugin := w.plugin.reach()
+	if plugin == nil {
+		return nil, errLost
+	}
+	methods := providerv1.ProviderService_ServiceDesc.Methods
+	handler := methods[slices.IndexFunc(methods, func(m grpc.MethodDesc) bool { return m.MethodName == method })].Handler
+	reply, done := &answer{}, make(chan error, 1)
+	w.running.Go(func() {
+		ctx := grpc.NewContextWithServerTransportStream(metadata.NewIncomingContext(ctx, header), reply)
+		message, err := handler(plugin.service, ctx, func(into any) error { return unmarshal(request, into) }, w.admit)
+		if err == nil {
+			reply.data = marshal(message)
+		}
+		done <- err
+	})
+	select {
+	case <-ctx.Done():
+		return nil, status.FromContextError(ctx.Err()).Err()
+	case err := <-done:
+		if !plugin.alive() {
+			return nil, errLost
+		}
+		return reply, status.Convert(err).Err()
+	}
 }
 
 // admit shows the auditor each request as it reaches the plugin.
@@ -131,6 +158,8 @@ type streamEnd struct {
 	ctx     context.Context
 	in, out chan parcel
 	cut     func()
+	// told is what the server's end has received.
+	told briefing
 }
 
 func (e *streamEnd) SendMsg(message any) error {
@@ -140,8 +169,9 @@ func (e *streamEnd) SendMsg(message any) error {
 	}
 	if response, ok := message.(*pb.SyncResponse); ok {
 		w.planned(response.GetPlan())
+		w.proposed(response.GetProposal(), &e.told)
 	}
-	p := parcel{data: w.sabotage.streamMessage(message)}
+	p := parcel{data: w.sabotage.streamMessage(w, message)}
 	copies := 1
 	switch {
 	case w.strikes(dropRequest, what):
@@ -176,6 +206,9 @@ func (e *streamEnd) RecvMsg(into any) error {
 		}
 		if !sleep(e.ctx, time.Until(p.due)) || !e.step(e.name+" receives "+describe(into)) {
 			return errLost
+		}
+		if request, ok := into.(*pb.SyncRequest); ok {
+			e.told.add(request)
 		}
 		return nil
 	}

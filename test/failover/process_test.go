@@ -14,6 +14,8 @@ import (
 	"github.com/plimsoll-dev/plimsoll/server"
 )
 
+const longestRestart = 15 * time.Second
+
 // slot is a place where a process runs, and is started again when it ends.
 type slot struct {
 	current atomic.Pointer[process]
@@ -71,7 +73,10 @@ func (w *world) startProcesses() {
 func (w *world) supervise(name string, killer fault, run func(p *process, ready func())) *slot {
 	s := &slot{}
 	w.running.Go(func() {
-		for life, pause := 1, time.Duration(0); sleep(w.ctx, pause); life, pause = life+1, w.between(time.Second, 15*time.Second) {
+		for life, pause := 1, time.Duration(0); sleep(w.ctx, pause); life, pause = life+1, w.between(time.Second, longestRestart) {
+			if !sleep(w.ctx, w.absence()) {
+				return
+			}
 			p := &process{world: w, name: fmt.Sprint(name, life), killer: killer}
 			p.ctx, p.kill = context.WithCancel(w.ctx)
 			run(p, func() { s.current.Store(p) })
@@ -82,6 +87,25 @@ func (w *world) supervise(name string, killer fault, run func(p *process, ready 
 		}
 	})
 	return s
+}
+
+// stopAgents ends the agents, and returns when the time has passed and they may start again.
+func (w *world) stopAgents(length time.Duration) {
+	w.mu.Lock()
+	w.away = time.Now().Add(length)
+	w.mu.Unlock()
+	for _, agent := range w.agents {
+		if p := agent.reach(); p != nil {
+			p.kill()
+		}
+	}
+	time.Sleep(length)
+}
+
+func (w *world) absence() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Until(w.away)
 }
 
 // reach returns the slot's process, or nil while it is down.
@@ -100,12 +124,7 @@ func (w *world) runPlugin(p *process, ready func()) {
 
 func (w *world) runServer(p *process, ready func()) {
 	settings := w.settings
-	if w.sabotage == noLimits {
-		settings.MaxNodesTotal = 0
-	}
-	if w.sabotage == noQuota {
-		settings.YuniKornQueues = ""
-	}
+	w.sabotage.configure(&settings)
 	service := must(server.New(server.Config{Clusters: []server.Cluster{{
 		Name: "cluster", Settings: settings, Providers: []server.Provider{{Name: "cloud", Conn: pluginConn{from: p}}},
 	}}}))
@@ -118,8 +137,7 @@ func (w *world) runServer(p *process, ready func()) {
 func (w *world) runAgent(p *process, ready func()) {
 	ready()
 	client := must(w.cluster.Client(p.name, func(api http.RoundTripper) http.RoundTripper { return newAPILink(p, api) }))
-	// The one to spare is for a node whose machine an earlier call deletes, which the server does not count.
-	removals := w.settings.MaxScaleDownParallelism + 1
+	removals := w.settings.MaxScaleDownParallelism
 	if w.sabotage == tightAgent {
 		removals = 1
 	}

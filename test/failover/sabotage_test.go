@@ -1,14 +1,17 @@
 package failover
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -27,6 +30,14 @@ const (
 	noQuota       sabotage = "the server is not told the queue's quota"
 	tightAgent    sabotage = "the agent allows fewer removals than the server"
 	stickyTaints  sabotage = "taints cannot be taken off"
+	noHeaders     sabotage = "a growth is not tied to the plugin's process"
+	oneTooMany    sabotage = "the plugin adds one machine more than it is asked for"
+	noEvictionAPI sabotage = "pods are deleted by an agent that knows of no budget"
+	noScaleDown   sabotage = "the server removes no node"
+	noReplacing   sabotage = "the server replaces no node"
+	noPolicy      sabotage = "the server is not told of the policy"
+	stickyNodes   sabotage = "Node objects cannot be deleted"
+	restless      sabotage = "the server proposes a new ledger in every round"
 	noRestarts    sabotage = "what is killed stays dead"
 )
 
@@ -40,11 +51,19 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		{growsOnce, relativeGrow},
 		{buysWhatIsDue, doubleVision},
 		{buysWhatIsDue, noQuota},
+		{buysWhatIsDue, noHeaders},
+		{buysWhatIsDue, oneTooMany},
+		{keepsBudgets, noEvictionAPI},
 		{sparesPods, blindLook},
 		{keepsLimits, noLimits},
 		{agreesOnLimits, tightAgent},
 		{leavesNoTaint, stickyTaints},
-		{converges, noRestarts},
+		{runsEveryPod, noRestarts},
+		{keepsNoSpare, noScaleDown},
+		{replacesDear, noReplacing},
+		{followsPolicy, noPolicy},
+		{leavesNoOrphan, stickyNodes},
+		{goesQuiet, restless},
 	} {
 		broken, by := c.broken, c.by
 		t.Run(string(broken), func(t *testing.T) {
@@ -58,6 +77,21 @@ func TestEveryPropertyCanFail(t *testing.T) {
 			}
 			t.Errorf("no seed notices when %s", by)
 		})
+	}
+}
+
+func (s sabotage) configure(config *settings.Settings) {
+	switch s {
+	case noLimits:
+		config.MaxNodesTotal = 0
+	case noQuota:
+		config.YuniKornQueues = ""
+	case noScaleDown:
+		config.ScaleDownEnabled = false
+	case noReplacing:
+		config.ReplaceNodes = false
+	case noPolicy:
+		config.EscalatorConfig = ""
 	}
 }
 
@@ -75,7 +109,13 @@ func (s sabotage) api(api http.RoundTripper) http.RoundTripper {
 		case s == privateLedger && strings.Contains(r.URL.Path, "/configmaps"),
 			s == blindLook && strings.Contains(r.URL.Query().Get("fieldSelector"), "spec.nodeName="):
 			return private.RoundTrip(r)
-		case s == stickyTaints && r.Method == http.MethodPatch && !addsTaint(r):
+		case s == noEvictionAPI && strings.Contains(r.URL.Path, "/poddisruptionbudgets"):
+			return private.RoundTrip(r)
+		case s == noEvictionAPI && strings.HasSuffix(r.URL.Path, "/eviction"):
+			r = r.Clone(r.Context())
+			r.Method, r.URL.Path, r.Body = http.MethodDelete, path.Dir(r.URL.Path), nil
+		case s == stickyTaints && r.Method == http.MethodPatch && !addsTaint(r),
+			s == stickyNodes && r.Method == http.MethodDelete:
 			return nil, errLost
 		}
 		return api.RoundTrip(r)
@@ -91,16 +131,26 @@ func addsTaint(r *http.Request) bool {
 }
 
 func (s sabotage) providerRequest(w *world, request any) {
-	if grow, ok := request.(*providerv1.GrowRequest); ok && s == relativeGrow {
+	grow, ok := request.(*providerv1.GrowRequest)
+	switch {
+	case ok && s == relativeGrow:
 		w.cluster.With(func(*simcluster.Store) {
 			target := w.cloud.group(grow.GetGroup()).target
 			grow.From, grow.To = target, target+grow.GetTo()-grow.GetFrom()
 		})
+	case ok && s == oneTooMany:
+		grow.To++
 	}
 }
 
 // streamMessage returns the bytes to send for a message.
-func (s sabotage) streamMessage(message any) []byte {
+func (s sabotage) streamMessage(w *world, message any) []byte {
+	if response, ok := message.(*pb.SyncResponse); ok && s == restless && response.GetProposal() == nil {
+		response = proto.CloneOf(response)
+		w.cluster.With(func(*simcluster.Store) { response.Proposal = proto.CloneOf(w.audit.ledger) })
+		response.Proposal.Priorities = fmt.Sprint("# ", response.GetRound())
+		return marshal(response)
+	}
 	data := marshal(message)
 	var request pb.SyncRequest
 	if _, fromAgent := message.(*pb.SyncRequest); s != doubleVision || !fromAgent || proto.Unmarshal(data, &request) != nil {

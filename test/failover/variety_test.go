@@ -6,32 +6,36 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 )
 
-// variety is what a seed has beyond plain growth and shrinking.
-type variety int
-
-const (
-	plain variety = iota
-	// waves begins with a burst of two sizes of pod, which needs over twenty nodes of the batch group.
-	waves
-	// replacement begins with the web pods on dear nodes.
-	replacement
+// variety is what a seed has beyond plain growth and shrinking. The parts are drawn apart, so that they meet.
+type variety struct {
+	// sizes gives each pool three sizes of pod. With one size, what may be bought is known exactly.
+	sizes bool
+	// budgets puts disruption budgets on the pods that are in no queue.
+	budgets bool
+	// replacement begins with the web pods on dear nodes, and has them replaced.
+	replacement bool
 	// policy puts the batch group under the utilisation policy.
-	policy
-	// quota puts the batch pods in a YuniKorn queue.
-	quota
-)
+	policy bool
+	// queues puts the batch pods in two YuniKorn queues.
+	queues bool
+	// waves begins with a burst of unlike pods, which needs over twenty nodes of the batch group.
+	waves bool
+}
 
-// varietyOf gives any twelve seeds in a row some of each. Only one has waves, which cost the most to run.
-func varietyOf(seed uint64) variety {
-	cycle := []variety{plain, replacement, policy, plain, quota, waves, plain, replacement, policy, plain, quota, plain}
-	return cycle[seed%uint64(len(cycle))]
+func varietyOf(seed uint64, d *dice) variety {
+	v := variety{sizes: d.below(4) > 0, budgets: d.below(3) > 0, replacement: d.below(3) == 0, policy: d.below(3) == 0, queues: d.below(3) == 0}
+	// Waves cost the most to run, and neither a queue's pods nor the policy's slack are bought in them.
+	if seed%20 == 5 {
+		v.waves, v.policy, v.queues = true, false, false
+	}
+	return v
 }
 
 const (
 	// The policy grows its group above growAbove percent, and taints below taintBelow.
 	growAbove, taintBelow = 70, 40
-	// quotaCPUs is the most that the batch queue may use.
-	quotaCPUs = 2 * podsPerNode
+	// quota is the most that each queue may use.
+	quota = 5 * cpu
 	// burstNodes is how much further the limits are with waves.
 	burstNodes = 30
 )
@@ -49,30 +53,35 @@ var policyFile = fmt.Sprintf(`node_groups:
   scale_up_cool_down_period: 10s
   soft_delete_grace_period: 15s
   hard_delete_grace_period: 45s
+  unhealthy_node_grace_period: 30s
+  health_check_newest_nodes_percent: 100
+  max_unhealthy_nodes_percent: 50
 `, poolLabel, growAbove, taintBelow)
+
+var queueNames = []string{"root.etl", "root.training"}
 
 var queuesFile = fmt.Sprintf(`partitions:
 - name: default
-  placementrules: [{name: fixed, value: root.batch}]
+  placementrules: [{name: provided}]
   queues:
   - name: root
-    queues: [{name: batch, resources: {max: {vcore: %d}}}]
-`, quotaCPUs)
+    queues:
+    - {name: etl, resources: {max: {vcore: %[1]d}}}
+    - {name: training, resources: {max: {vcore: %[1]d}}}
+`, quota/cpu)
 
 func (v variety) configure(s *settings.Settings) {
-	switch v {
-	case plain:
-	case waves:
+	s.ReplaceNodes = v.replacement
+	if v.waves {
 		s.MaxNodesTotal += burstNodes
 		s.MaxScaleDownParallelism += 10
-	case replacement:
-		s.ReplaceNodes = true
-	case policy:
+	}
+	if v.policy {
 		s.EscalatorConfig = policyFile
-	case quota:
+	}
+	if v.queues {
 		s.YuniKornQueues = queuesFile
 	}
 }
 
-// has reports whether the seed has the policy or the quota, and the pool is the one under it.
-func (w *world) has(v variety, pool string) bool { return w.variety == v && pool == "batch" }
+func (v variety) underPolicy(pool string) bool { return v.policy && pool == "batch" }

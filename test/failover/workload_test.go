@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,43 +21,101 @@ const longestBind = 2 * time.Second
 
 func pools() []string { return []string{"web", "batch"} }
 
-func (w *world) replicaSet(name, pool string, cpus int64) *appsv1.ReplicaSet {
-	set := simcluster.ReplicaSet(name, 0, corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(cpus, resource.DecimalSI)})
-	set.Spec.Template.Spec.NodeSelector = map[string]string{poolLabel: pool}
-	if w.has(quota, pool) {
+// app is a ReplicaSet.
+type app struct {
+	name, pool string
+	size       int
+	// queue is empty for pods of the default scheduler.
+	queue string
+}
+
+// podSizes run from half a CPU to a whole node.
+var podSizes = []int{2, 3, 4, 5, 6, 7, 8, 10, 12, nodeSize}
+
+func (w *world) chooseApps() {
+	for _, pool := range pools() {
+		for i := range 3 {
+			a := app{name: fmt.Sprint(pool, "-", i), pool: pool, size: cpu}
+			if w.variety.sizes {
+				a.size = podSizes[w.below(len(podSizes))]
+			}
+			if w.variety.queues && pool == "batch" {
+				a.queue = queueNames[i%len(queueNames)]
+			}
+			w.apps = append(w.apps, a)
+		}
+	}
+}
+
+func (a app) replicaSet() *appsv1.ReplicaSet {
+	requests := corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(int64(a.size)*1000/cpu, resource.DecimalSI)}
+	set := simcluster.ReplicaSet(a.name, 0, requests)
+	set.Spec.Template.Spec.NodeSelector = map[string]string{poolLabel: a.pool}
+	if a.queue != "" {
 		set.Spec.Template.Spec.SchedulerName = keys.YuniKornScheduler
+		set.Spec.Template.Annotations = map[string]string{keys.YuniKornQueue: a.queue, keys.YuniKornAppID: a.name}
 	}
 	return set
 }
 
-func (w *world) populate(s *simcluster.Store) {
-	for _, pool := range pools() {
-		s.Put(w.replicaSet(pool, pool, 1))
-		s.Scale(pool, int32(w.below(16)))
+func (w *world) appsOf(pool string) []app {
+	return slices.DeleteFunc(slices.Clone(w.apps), func(a app) bool { return a.pool != pool })
+}
+
+// scale deals out about so many CPUs of pods among the pool's apps.
+func (w *world) scale(s *simcluster.Store, pool string, cpus int) {
+	apps := w.appsOf(pool)
+	replicas := make([]int32, len(apps))
+	for left := cpus * cpu; left > 0; {
+		i := w.below(len(apps))
+		replicas[i]++
+		left -= apps[i].size
 	}
-	if w.variety == waves {
-		s.Put(w.replicaSet("bulky", "batch", bulkyCPUs))
+	w.note("WORKLOAD %s has %v replicas", pool, replicas)
+	for i, a := range apps {
+		s.Scale(a.name, replicas[i])
+	}
+}
+
+// budget allows up to three of the app's pods to be away. One that allows none would keep a node that
+// the policy has tainted for ever, as would one whose pods wait in a queue.
+func (w *world) budget(a app) *policyv1.PodDisruptionBudget {
+	unavailable := []int{0, 1, 1, 1, 2, 3}[w.below(6)]
+	if w.variety.underPolicy(a.pool) {
+		unavailable = max(unavailable, 1)
+	}
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: a.name},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: a.replicaSet().Spec.Selector, MaxUnavailable: new(intstr.FromInt(unavailable))},
+	}
+}
+
+func (w *world) populate(s *simcluster.Store) {
+	for _, a := range w.apps {
+		s.Put(a.replicaSet())
+		if w.variety.budgets && a.queue == "" {
+			s.Put(w.budget(a))
+		}
+	}
+	for _, pool := range pools() {
+		w.scale(s, pool, w.below(16))
+	}
+	if w.variety.waves {
+		s.Put(app{name: "bulky", pool: "batch", size: 13}.replicaSet())
 		s.Scale("bulky", int32(21+w.below(4)))
 	}
-	web, unavailable := w.replicaSet("web", "web", 1).Spec.Selector, 2+w.below(2)
-	if w.variety == replacement {
-		unavailable = podsPerNode
-	}
-	s.Put(&policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "web"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: web, MaxUnavailable: new(intstr.FromInt(unavailable))},
-	})
 	if w.below(3) == 0 {
 		daemon := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "logging", Name: "logs"}}
 		daemon.Spec.Template.Spec.Containers = []corev1.Container{{Name: "logs"}}
 		s.Put(daemon)
 	}
 	for _, g := range w.cloud.groups {
-		g.target = g.min
-		if w.variety == replacement && g.name == "dear" {
-			g.target = int32(2 + w.below(2))
-			s.Scale("web", podsPerNode*g.target-int32(w.below(3)))
+		machines := g.min
+		if w.variety.replacement && g.name == "dear" {
+			machines = int32(2 + w.below(2))
+			w.scale(s, "web", 3*int(machines))
 		}
+		g.grow(machines, order{purchase: &purchase{decided: time.Now()}})
 		w.cloud.fill(g)
 	}
 }
@@ -64,9 +123,7 @@ func (w *world) populate(s *simcluster.Store) {
 // stir changes the workload.
 func (w *world) stir(s *simcluster.Store) {
 	pool := pools()[w.below(2)]
-	replicas := w.below([]int{3, 10, 30}[w.below(3)])
-	w.note("WORKLOAD %s has %d replicas", pool, replicas)
-	s.Scale(pool, int32(replicas))
+	w.scale(s, pool, w.below([]int{3, 10, 30}[w.below(3)]))
 	if w.below(4) == 0 {
 		w.runProtectedPod(s, pool, "")
 	}
@@ -80,7 +137,9 @@ func (w *world) stir(s *simcluster.Store) {
 // crash kills a machine's kubelet. Its pods are later cleared away, as an operator would.
 func (w *world) crash(s *simcluster.Store, node *corev1.Node) {
 	s.StopKubelet(node.Name)
-	w.audit.spoil(node.Name, node.Labels[poolLabel])
+	if m := w.cloud.group(node.Labels[keys.NodeGroup]).live(node.Name); m != nil {
+		m.crashed = true
+	}
 	w.later(w.between(longestBind+time.Second, time.Minute), func(s *simcluster.Store) {
 		for _, pod := range podsOn(s, node.Name) {
 			s.Remove(pod)
@@ -90,14 +149,17 @@ func (w *world) crash(s *simcluster.Store, node *corev1.Node) {
 
 // runProtectedPod adds a pod that may not be evicted, for up to a minute and a half.
 func (w *world) runProtectedPod(s *simcluster.Store, pool, node string) {
+	a := w.appsOf(pool)[0]
+	a.size = cpu
+	template := a.replicaSet().Spec.Template
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "protected-"},
-		Spec:       w.replicaSet(pool, pool, 1).Spec.Template.Spec,
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "protected-", Annotations: template.Annotations},
+		Spec:       template.Spec,
 	}
 	pod.Spec.NodeName = node
 	// One kind asks to stay, and the other has no controller.
 	if w.below(2) == 0 {
-		pod.Annotations = map[string]string{keys.SafeToEvict: "false"}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, keys.SafeToEvict, "false")
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "job", Controller: new(true)}}
 	}
 	s.Put(pod)
@@ -119,20 +181,34 @@ func (w *world) raceTheTaint(change simcluster.Change) {
 		return
 	}
 	w.later(w.between(0, longestBind), func(s *simcluster.Store) {
-		if cpusFree(s, node.Name) > 0 {
+		if roomOn(s, node.Name) >= cpu {
 			w.runProtectedPod(s, node.Labels[poolLabel], node.Name)
 		}
 	})
 }
 
-// calm leaves a workload that the limits have room for.
+// calm mostly leaves a workload that the limits have room for.
 func (w *world) calm(s *simcluster.Store) {
 	s.Scale("bulky", 0)
 	for _, pool := range pools() {
-		replicas := w.below(2*podsPerNode + 1)
-		w.note("WORKLOAD %s has %d replicas", pool, replicas)
-		s.Scale(pool, int32(replicas))
+		if w.below(4) > 0 {
+			w.scale(s, pool, w.below(10))
+		}
 	}
+}
+
+// withinQuota reports whether the pod's queue, if it has one, has room for it beside those that are placed.
+func withinQuota(pod *corev1.Pod, placed []*corev1.Pod) bool {
+	if queueOf(pod) == "" {
+		return true
+	}
+	used := sizeOf(pod)
+	for _, other := range placed {
+		if queueOf(other) == queueOf(pod) {
+			used += sizeOf(other)
+		}
+	}
+	return used <= quota
 }
 
 // podsOn returns the node's pods, less those of DaemonSets.
@@ -142,17 +218,21 @@ func podsOn(s *simcluster.Store, node string) []*corev1.Pod {
 	})
 }
 
-func cpusOf(pod *corev1.Pod) int {
-	return int(pod.Spec.Containers[0].Resources.Requests.Cpu().Value())
+func sizeOf(pod *corev1.Pod) int {
+	return int(pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()) * cpu / 1000
 }
 
-func cpusFree(s *simcluster.Store, node string) int {
-	free := podsPerNode
+func roomOn(s *simcluster.Store, node string) int {
+	free := nodeSize
 	for _, pod := range podsOn(s, node) {
-		free -= cpusOf(pod)
+		free -= sizeOf(pod)
 	}
 	return free
 }
+
+func appOf(pod *corev1.Pod) string { return pod.Labels["app"] }
+
+func queueOf(pod *corev1.Pod) string { return pod.Annotations[keys.YuniKornQueue] }
 
 func poolOf(pod *corev1.Pod) string {
 	return pod.Spec.NodeSelector[poolLabel]

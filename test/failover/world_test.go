@@ -16,9 +16,6 @@ const (
 	// stormLength is how long faults are injected and the workload changes.
 	stormLength   = 150 * time.Second
 	leaseDuration = 30 * time.Second
-	// The cluster has settleLimit to come to rest after the storm, and must then stay so for restLength.
-	settleLimit = 12 * time.Minute
-	restLength  = 30 * time.Second
 )
 
 // world is the run of one seed.
@@ -34,6 +31,10 @@ type world struct {
 	// longestDelay bounds each delay and freeze.
 	longestDelay time.Duration
 
+	// settled is how long the cluster took to reach the right state.
+	settled time.Duration
+
+	apps    []app
 	cluster *simcluster.Cluster
 	// cloud and audit are guarded by the cluster's lock.
 	cloud *cloud
@@ -47,6 +48,9 @@ type world struct {
 	mu       sync.Mutex
 	journal  strings.Builder
 	injected [faultKinds]int
+	seen     [eventKinds]int
+	// away is when the processes may start again.
+	away time.Time
 }
 
 func hurriedSettings(d *dice) settings.Settings {
@@ -71,15 +75,18 @@ func hurriedSettings(d *dice) settings.Settings {
 func simulate(seed uint64, sabotage sabotage) *world {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &world{dice: &dice{source: rand.New(rand.NewPCG(seed, 0))}, ctx: ctx, began: time.Now(), sabotage: sabotage}
-	w.settings, w.variety = hurriedSettings(w.dice), varietyOf(seed)
+	w.settings, w.variety = hurriedSettings(w.dice), varietyOf(seed, w.dice)
 	w.variety.configure(&w.settings)
 	w.chooseOdds()
+	w.chooseApps()
+	w.note("the seed has %+v and %+v", w.variety, w.apps)
 	w.cloud, w.audit = newCloud(w), newAuditor(w)
 	w.cluster = simcluster.New(simcluster.Options{
 		NodeStart: w.between(0, 3*time.Second),
 		Bind:      w.between(0, longestBind),
 		PodStart:  w.between(0, 5*time.Second),
 		PodStop:   w.between(0, 10*time.Second),
+		Admit:     withinQuota,
 		Observe: func(s *simcluster.Store, change simcluster.Change) {
 			w.audit.observe(s, change)
 			w.raceTheTaint(change)
@@ -104,21 +111,6 @@ func simulate(seed uint64, sabotage sabotage) *world {
 
 func (w *world) storming() bool {
 	return time.Since(w.began) < stormLength
-}
-
-func (w *world) awaitRest() {
-	var unrest *violation
-	for restingSince := time.Now(); time.Since(restingSince) < restLength; {
-		time.Sleep(5 * time.Second)
-		w.cluster.With(func(s *simcluster.Store) { unrest = w.audit.unrest(s, restingSince) })
-		if unrest == nil {
-			continue
-		}
-		if restingSince = time.Now(); time.Since(w.began) > stormLength+settleLimit {
-			w.cluster.With(func(*simcluster.Store) { w.audit.report(unrest.property, "%s", unrest.detail) })
-			return
-		}
-	}
 }
 
 // later runs f on the store after a delay, unless the run has ended.

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -30,6 +31,9 @@ type Options struct {
 	PodStart time.Duration
 	// PodStop runs from a graceful deletion until the pod is gone, within its grace period.
 	PodStop time.Duration
+	// Admit, unless it is nil, says whether a pod may be scheduled beside those that have a node, as a
+	// queue's quota does. One that may not is marked Unschedulable.
+	Admit func(pod *corev1.Pod, placed []*corev1.Pod) bool
 	// Observe sees every change, in order. It runs with the store locked and must not block.
 	Observe func(*Store, Change)
 }

@@ -32,9 +32,12 @@ func (p *controlPlane) schedule() {
 	nodes := All[*corev1.Node](p.Store)
 	free := p.freeRoom(nodes, pods)
 	slices.SortStableFunc(waiting, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	placed := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return cmp.Or(pod.Spec.NodeName, chosen[pod.UID]) == "" })
 	for _, pod := range waiting {
-		if chosen[pod.UID] == "" {
-			chosen[pod.UID] = choose(pod, nodes, free)
+		if chosen[pod.UID] == "" && (p.options.Admit == nil || p.options.Admit(pod, placed)) {
+			if chosen[pod.UID] = choose(pod, nodes, free); chosen[pod.UID] != "" {
+				placed = append(placed, pod)
+			}
 		}
 		switch node := chosen[pod.UID]; {
 		case node == "" && !hasCondition(pod, corev1.PodScheduled, corev1.ConditionFalse):

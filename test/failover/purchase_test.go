@@ -1,0 +1,187 @@
+package failover
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// purchase is the growth of one pool that one round ordered. Its pods are those that the server had
+// been told of, but the machines that count against it are those that the cloud really has.
+type purchase struct {
+	pool    string
+	decided time.Time
+	views   iter.Seq[*view]
+	// going are the machines that the round's ledger removes or replaces, and staying those whose drain it undoes.
+	going, staying map[string]bool
+	// machines is how far the cloud has grown for it.
+	machines int
+}
+
+// podRecord is what the auditor remembers of a pod, even once it has gone.
+type podRecord struct {
+	pool, queue string
+	size        int
+	// waitedUntil is when it was bound or deleted, and zero while it is pending.
+	waitedUntil time.Time
+}
+
+func (a *auditor) recordPod(before, after *corev1.Pod) {
+	if before == nil {
+		a.pods[after.Name] = &podRecord{pool: poolOf(after), queue: queueOf(after), size: sizeOf(after)}
+	} else if before.Spec.NodeName == "" && (after == nil || after.Spec.NodeName != "") {
+		a.pods[before.Name].waitedUntil = time.Now()
+	}
+}
+
+// proposed notes the purchases of a ledger that a server is proposing, with what that server knows.
+func (w *world) proposed(l *pb.Ledger, told *briefing) {
+	w.cluster.With(func(*simcluster.Store) {
+		byPool := map[string]*purchase{}
+		for _, record := range l.GetGroups() {
+			call := record.GetCall()
+			if call.GetKind() != pb.CallKind_CALL_KIND_GROW || w.audit.purchases[call.GetId()] != nil {
+				continue
+			}
+			pool := w.cloud.group(record.GetName()).pool
+			if byPool[pool] == nil {
+				decided := call.GetNotAfter().AsTime().Add(-w.settings.ProviderCallValidity)
+				byPool[pool] = &purchase{pool: pool, decided: decided, views: told.viewsAt(decided)}
+				byPool[pool].noteRemovals(w.audit.ledger, l)
+			}
+			w.audit.purchases[call.GetId()] = byPool[pool]
+		}
+	})
+}
+
+func (p *purchase) noteRemovals(before, l *pb.Ledger) {
+	p.going, p.staying = map[string]bool{}, map[string]bool{}
+	for _, removal := range l.GetRemovals() {
+		p.going[removal.GetNode()] = true
+	}
+	for _, removal := range before.GetRemovals() {
+		p.staying[removal.GetNode()] = !p.going[removal.GetNode()]
+	}
+	for _, record := range l.GetGroups() {
+		for _, instance := range record.GetCall().GetInstances() {
+			p.going[instance.GetName()] = true
+		}
+	}
+	if started := l.GetReplacement().GetStarted(); started != nil && !proto.Equal(started, before.GetReplacement().GetStarted()) {
+		for _, node := range l.GetReplacement().GetNodes() {
+			p.going[node] = true
+		}
+	}
+}
+
+// bought judges a growth that has just taken effect. If a later purchase has overtaken it, that is the
+// one which should have counted on it.
+func (a *auditor) bought(p *purchase, machines int) {
+	p.machines += machines
+	if last := a.lastPurchase[p.pool]; last != nil && last.decided.After(p.decided) {
+		p = last
+	}
+	a.lastPurchase[p.pool] = p
+	most, grounds := -1, need{}
+	for v := range p.views {
+		if n := a.needOf(p, v); n.machines > most {
+			most, grounds = n.machines, n
+		}
+	}
+	switch {
+	case p.machines > most:
+		a.report(buysWhatIsDue, "%d machines were bought for the pool %s at %.2f, where %s",
+			p.machines, p.pool, p.decided.Sub(a.world.began).Seconds(), grounds)
+	case p.machines == most:
+		a.world.saw(tightPurchase)
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(grounds.pods)))) > 1 {
+		a.world.saw(unlikePurchase)
+	}
+	if grounds.heldByQuota {
+		a.world.saw(purchaseUnderQuota)
+	}
+}
+
+// need is the most machines that a view gives grounds to buy.
+type need struct {
+	machines    int
+	pods, rooms []int
+	heldByQuota bool
+}
+
+func (n need) String() string {
+	return fmt.Sprintf("pods of %v beside room of %v could need %d", n.pods, n.rooms, n.machines)
+}
+
+func (a *auditor) needOf(p *purchase, v *view) need {
+	room := a.supply(p, v)
+	var n need
+	waiting, queueUse, requested := map[string][]int{}, map[string]int{}, 0
+	for name, seen := range v.pods {
+		pod := a.pods[name]
+		if pod == nil || pod.pool != p.pool {
+			continue
+		}
+		if seen.node == "" {
+			// The server's word that a pod is pending is taken only if that has lately been so.
+			if pod.waitedUntil.IsZero() || p.decided.Sub(pod.waitedUntil) <= a.staleness() {
+				waiting[pod.queue] = append(waiting[pod.queue], pod.size)
+			}
+			continue
+		}
+		requested += pod.size
+		queueUse[pod.queue] += pod.size
+		if _, stays := room[seen.node]; stays {
+			room[seen.node] -= pod.size
+		} else if !seen.terminating {
+			n.pods = append(n.pods, pod.size)
+		}
+	}
+	volume := total(n.pods)
+	for queue, pods := range waiting {
+		admitted := total(pods)
+		if headroom := max(quota-queueUse[queue], 0); queue != "" && admitted > headroom {
+			pods = slices.DeleteFunc(pods, func(size int) bool { return size > headroom })
+			admitted, n.heldByQuota = sumsOf(pods).mostWithin(headroom), true
+		}
+		n.pods, volume, requested = append(n.pods, pods...), volume+admitted, requested+admitted
+	}
+	for _, free := range room {
+		n.rooms = append(n.rooms, free)
+	}
+	n.machines = mostMachines(n.pods, volume, n.rooms)
+	if a.world.variety.underPolicy(p.pool) {
+		wanted := max(divideUp(100*requested, growAbove*nodeSize), int(a.world.cloud.group(p.pool).min))
+		n.machines = max(n.machines, wanted-len(room))
+	}
+	return n
+}
+
+// supply returns the sizes of the machines that the purchase had to count on, by name.
+func (a *auditor) supply(p *purchase, v *view) map[string]int {
+	room := map[string]int{}
+	for _, g := range a.world.cloud.groups {
+		for _, m := range g.machines {
+			hardTainted, registered := v.hardTainted[m.name]
+			switch {
+			case g.pool != p.pool, m.order.purchase == p:
+			case m.state == deleting, m.crashed, p.going[m.name], hardTainted && !p.staying[m.name]:
+			case m.order.outOfStock && !m.launched.Before(p.decided):
+				// The cloud was saying that it could not be had.
+			case !registered && p.decided.Sub(m.order.purchase.decided) >= provisionTime:
+				// It has had its time to register.
+			default:
+				room[m.name] = nodeSize
+			}
+		}
+	}
+	return room
+}
