@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -61,6 +62,8 @@ type auditor struct {
 	pods    map[string]*podRecord
 	// purchases are by call. lastPurchase is each pool's newest that has taken effect.
 	purchases, lastPurchase map[string]*purchase
+	// standbys are the agents that have held the warm standby's Lease since they last took over.
+	standbys map[string]bool
 	// lastAct is when Plimsoll last changed the ledger, a node, a pod or a group.
 	lastAct time.Time
 }
@@ -68,7 +71,7 @@ type auditor struct {
 func newAuditor(w *world) *auditor {
 	return &auditor{
 		world: w, intents: map[string]time.Time{}, grown: map[string]bool{}, pods: map[string]*podRecord{},
-		purchases: map[string]*purchase{}, lastPurchase: map[string]*purchase{},
+		purchases: map[string]*purchase{}, lastPurchase: map[string]*purchase{}, standbys: map[string]bool{},
 	}
 }
 
@@ -90,6 +93,10 @@ func (a *auditor) observe(s *simcluster.Store, change simcluster.Change) {
 		if object.Name == ledger.DefaultName {
 			a.committed(change.Actor, must(ledger.Decode(object.BinaryData[ledger.Key])))
 		}
+	case *coordinationv1.Lease:
+		if strings.HasSuffix(object.Name, "-standby") {
+			a.standbys[change.Actor] = true
+		}
 	case *corev1.Node:
 		a.nodeChanged(change)
 	case *corev1.Pod:
@@ -100,6 +107,10 @@ func (a *auditor) observe(s *simcluster.Store, change simcluster.Change) {
 func (a *auditor) committed(actor string, l *pb.Ledger) {
 	if l.GetEpoch() > max(1, a.ledger.GetEpoch()) {
 		a.world.saw(takeover)
+		if a.standbys[actor] {
+			a.world.saw(warmTakeover)
+		}
+		delete(a.standbys, actor)
 	}
 	a.lastAct = time.Now()
 	a.noteVarieties(l)

@@ -22,6 +22,7 @@ const (
 	eviction
 	failedRemoval
 	takeover
+	warmTakeover
 	unlikePurchase
 	laterWave
 	budgetKeepsNode
@@ -40,29 +41,30 @@ const (
 
 var events = [eventKinds]struct {
 	name string
-	// least is the percentage of seeds that must have it, about half of those that do.
+	// least is the percentage of seeds that must have it, under half of those that do.
 	least int
 }{
 	growth:             {"a group grows", 50},
 	tightPurchase:      {"a purchase would fail the audit with one machine more", 50},
-	cancellation:       {"a growth is cancelled", 0},
-	deletion:           {"a machine is deleted", 0},
-	eviction:           {"a pod is evicted", 0},
-	failedRemoval:      {"a removal fails", 0},
-	takeover:           {"the leader changes", 0},
-	unlikePurchase:     {"sizes: a purchase is for unlike pods", 0},
-	laterWave:          {"sizes: a purchase has a second wave", 0},
-	budgetKeepsNode:    {"budgets: one keeps a node", 0},
-	budgetedEviction:   {"budgets: a pod under one is evicted", 0},
-	budgetSpent:        {"budgets: an eviction leaves one with nothing to allow", 0},
-	replacementBegun:   {"replacements: one begins", 0},
-	machineReplaced:    {"replacements: a dear machine is deleted", 0},
-	policyTaint:        {"policy: a node is tainted", 0},
-	policyUntaint:      {"policy: a taint is lifted", 0},
-	policyRemoval:      {"policy: a machine is deleted", 0},
-	heldByQuota:        {"queues: a quota holds pods back", 0},
-	purchaseUnderQuota: {"queues: a purchase leaves out pods that are over their quota", 0},
-	pauseWaitedOut:     {"a pause after a failed replacement or drain is waited out", 0},
+	cancellation:       {"a growth is cancelled", 5},
+	deletion:           {"a machine is deleted", 50},
+	eviction:           {"a pod is evicted", 23},
+	failedRemoval:      {"a removal fails", 8},
+	takeover:           {"the leader changes", 23},
+	warmTakeover:       {"a warm standby takes over", 7},
+	unlikePurchase:     {"sizes: a purchase is for unlike pods", 23},
+	laterWave:          {"sizes: a purchase has a second wave", 1},
+	budgetKeepsNode:    {"budgets: one keeps a node", 9},
+	budgetedEviction:   {"budgets: a pod under one is evicted", 13},
+	budgetSpent:        {"budgets: an eviction leaves one with nothing to allow", 10},
+	replacementBegun:   {"replacements: one begins", 8},
+	machineReplaced:    {"replacements: a dear machine is deleted", 7},
+	policyTaint:        {"policy: a node is tainted", 8},
+	policyUntaint:      {"policy: a taint is lifted", 3},
+	policyRemoval:      {"policy: a machine is deleted", 7},
+	heldByQuota:        {"queues: a quota holds pods back", 10},
+	purchaseUnderQuota: {"queues: a purchase leaves out pods that are over their quota", 9},
+	pauseWaitedOut:     {"a pause after a failed replacement or drain is waited out", 1},
 }
 
 func (w *world) saw(e event) {
@@ -84,8 +86,10 @@ func (w *world) planned(plan *pb.Plan) {
 const (
 	// maxJournals keeps the output of a bad run readable.
 	maxJournals = 5
-	// enoughSeeds make it all but certain that everything happens.
-	enoughSeeds = 200
+	// leastFaults is the percentage of seeds that must have each fault.
+	leastFaults = 3
+	// badLuck is by how many seeds any count may fall short, so that chance does not fail a short run.
+	badLuck = 3
 )
 
 // summary is the outcome of all seeds.
@@ -133,12 +137,12 @@ func (s *summary) check(t *testing.T) {
 	t.Logf("%8s %7s", "times", "seeds")
 	row := func(name string, c tally, least int) {
 		t.Logf("%8d %6.1f%% %s", c.times, 100*float64(c.seeds)/float64(seeds), name)
-		if seeds >= enoughSeeds && (c.seeds == 0 || 100*c.seeds < least*seeds) {
+		if c.seeds+badLuck < least*seeds/100 {
 			t.Errorf("too few seeds had this: %s", name)
 		}
 	}
 	for f, c := range s.faults {
-		row("fault: "+faults[f].name, c, 0)
+		row("fault: "+faults[f].name, c, leastFaults)
 	}
 	for e, c := range s.events {
 		row(events[e].name, c, events[e].least)

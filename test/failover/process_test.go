@@ -143,7 +143,7 @@ func (w *world) runAgent(p *process, ready func()) {
 	}
 	err := agent.Run(p.ctx, agent.Config{
 		Client: client, Conn: serverConn{from: p}, Identity: p.name, LeaseDuration: leaseDuration,
-		MaxConcurrentRemovals: removals,
+		MaxConcurrentRemovals: removals, NoWarmStandby: !w.variety.warm,
 		// Nothing reads the status, and writing it would take a fifth of the time.
 		NoStatus: true,
 	})

@@ -66,7 +66,7 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		{goesQuiet, restless},
 	} {
 		broken, by := c.broken, c.by
-		t.Run(string(broken), func(t *testing.T) {
+		t.Run(string(broken)+"/"+string(by), func(t *testing.T) {
 			t.Parallel()
 			for seed := range uint64(500) {
 				violations := runSeed(t, seed, by).audit.violations

@@ -20,10 +20,13 @@ type variety struct {
 	queues bool
 	// waves begins with a burst of unlike pods, which needs over twenty nodes of the batch group.
 	waves bool
+	// warm lets the standby watch the cluster.
+	warm bool
 }
 
 func varietyOf(seed uint64, d *dice) variety {
 	v := variety{sizes: d.below(4) > 0, budgets: d.below(3) > 0, replacement: d.below(3) == 0, policy: d.below(3) == 0, queues: d.below(3) == 0}
+	v.warm = seed%2 == 0
 	// Waves cost the most to run, and neither a queue's pods nor the policy's slack are bought in them.
 	if seed%20 == 5 {
 		v.waves, v.policy, v.queues = true, false, false
