@@ -48,6 +48,7 @@ func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
 		status.Wake = timestamppb.New(notes.Wake)
 	}
 	r.plan.Events, r.plan.Warnings, r.plan.SetAside = notes.Events, notes.Warnings, notes.SetAside
+	status.LedgerShed = notes.Shed
 }
 
 func groupStatus(s *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {

@@ -18,8 +18,9 @@ func checkLedgerSize(given *pb.Ledger) error {
 	return nil
 }
 
-// haltedPlan stands in for a plan whose ledger is withheld. With no proposal to turn down, an agent
-// would announce the plan's steps as taken.
+// haltedPlan stands in for a plan whose ledger is withheld, which is the last guard: the decision keeps
+// its ledger within the limit. With no proposal to turn down, an agent would announce the plan's
+// steps as taken.
 func haltedPlan(plan *pb.Plan) *pb.Plan {
 	plan.Status.Halted = tooLargeToStore
 	return &pb.Plan{Status: plan.GetStatus(), Stats: plan.GetStats(), Warnings: append(plan.Warnings, tooLargeToStore)}

@@ -1,9 +1,10 @@
 package server
 
 import (
+	"cmp"
 	"crypto/rand"
+	"fmt"
 	"slices"
-	"sort"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
-	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // padded returns a ledger of about that size. A round keeps its id as it is.
@@ -23,51 +23,40 @@ func padded(size int) *pb.Ledger {
 	return l
 }
 
-func TestALedgerThatAnAgentCanStoreIsServed(t *testing.T) {
+// The first release's agent sends such a ledger as it is.
+func TestALedgerOverTheLimitIsServedAndMended(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		large, cloud := padded(ledger.FirstServerMaxBytes+1), newCloud(group("a", 0))
+		large, cloud := emptyLedger(), newCloud(group("a", 0))
+		for i := range 1400 {
+			g := group(fmt.Sprint("empty-", i), 0)
+			cloud.groups = append(cloud.groups, g)
+			large.Groups = append(large.Groups, &pb.GroupRecord{Name: g.GetName(), Learned: &pb.NodeTemplate{
+				Labels: map[string]string{"long": strings.Repeat("x", 5500)},
+			}})
+		}
 		must(ledger.Encode(large))
 		a := start(t, cluster("c", cloud.as(t, "p"))).connect(opening{snapshot: pods(pending("web", "a")), ledger: large})
 		pass(time.Second)
 		expectChanges(t, cloud, "grow a 0>1")
-		if err := a.end(); err != nil {
-			t.Error(err)
+		if err := cmp.Or(a.end(), ledger.CheckSize(a.stored(), ledger.Proposable)); err != nil || a.lastPlan().GetStatus().GetLedgerShed() == "" {
+			t.Errorf("got %v, and it sheds %q", err, a.lastPlan().GetStatus().GetLedgerShed())
 		}
 	})
 }
 
-// bulky is a group whose template takes some kilobytes, even compressed. A growth puts it in the ledger.
-func bulky(name string) *providerpb.Group {
-	g := group(name, 0)
-	for range 200 {
-		g.Template.Labels[rand.Text()+rand.Text()] = rand.Text() + rand.Text()
-	}
-	return g
-}
-
-// incompressible returns a ledger that is within two kilobytes of what a ConfigMap can hold.
-func incompressible() *pb.Ledger {
+// No round sheds the id, so this reaches the last guard.
+func TestALedgerThatCannotBeMendedHaltsScalingAndNotTheStream(t *testing.T) {
 	var noise strings.Builder
-	for noise.Len() < 2<<20 {
+	for noise.Len() < 1300<<10 {
 		noise.WriteString(rand.Text())
 	}
-	l := emptyLedger()
-	thousands := sort.Search(noise.Len()/1000, func(n int) bool {
-		l.Id = noise.String()[:n*1000]
-		return ledger.CheckSize(l) != nil
-	})
-	l.Id = noise.String()[:(thousands-3)*1000]
-	return l
-}
-
-func TestAProposalTooLargeToStoreHaltsScalingAndNotTheStream(t *testing.T) {
-	nearlyFull := func() *pb.Ledger { return padded(ledger.MaxBytes - 1000) }
-	for name, stored := range map[string]func() *pb.Ledger{"as a message": nearlyFull, "compressed": incompressible} {
+	for name, id := range map[string]string{"as a message": strings.Repeat("x", ledger.Proposable.Bytes().Encoded), "compressed": noise.String()} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				cloud := newCloud(bulky("a"), group("b", 0))
+				cloud, stored := newCloud(group("a", 0)), emptyLedger()
+				stored.Id = id
 				r := start(t, cluster("c", cloud.as(t, "p")))
-				a := r.connect(opening{snapshot: pods(pending("web", "a")), ledger: stored()})
+				a := r.connect(opening{snapshot: pods(pending("web", "a")), ledger: stored})
 				pass(15 * time.Second)
 				expectChanges(t, cloud)
 				plan := a.lastPlan()
@@ -82,13 +71,6 @@ func TestAProposalTooLargeToStoreHaltsScalingAndNotTheStream(t *testing.T) {
 				answer := must(r.client().Plan(t.Context(), &pb.PlanRequest{Snapshot: pods(pending("web", "a")), Ledger: a.stored()}))
 				if warnings := answer.GetPlan().GetWarnings(); !strings.Contains(strings.Join(warnings, " "), "too large") {
 					t.Errorf("Plan warns %q of a ledger of %d bytes", warnings, proto.Size(answer.GetLedger()))
-				}
-
-				a.change(pods(pending("web", "b")))
-				pass(10 * time.Second)
-				expectChanges(t, cloud, "grow b 0>1")
-				if halted := a.lastPlan().GetStatus().GetHalted(); halted != "" {
-					t.Errorf("still halted: %s", halted)
 				}
 			})
 		})

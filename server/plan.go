@@ -114,7 +114,7 @@ func (t *tenant) planOn(ctx context.Context, snapshot *pb.Delta, in decision.Inp
 	if err != nil {
 		return nil, err
 	}
-	if err := ledger.CheckSize(next); err != nil {
+	if err := ledger.CheckSize(next, ledger.Proposable); err != nil {
 		plan.Warnings = append(plan.Warnings, "a live round could not carry this plan out: "+err.Error())
 	}
 	finishPlan(plan, time.Since(began), failures)

@@ -74,13 +74,13 @@ func (s *session) conclude(plan *pb.Plan, next *pb.Ledger, inventory *inventory,
 	s.logRound(plan, deciding)
 
 	finishPlan(plan, deciding, inventory.failures)
-	shorten(plan)
+	shorten(plan, next)
 	return plan, withheld
 }
 
 // propose makes next the round's proposal, or reports that it is withheld for its size.
 func (s *session) propose(next *pb.Ledger) (withheld bool) {
-	err := ledger.CheckSize(next)
+	err := ledger.CheckSize(next, ledger.Proposable)
 	if err == nil {
 		s.proposal = next
 		return false

@@ -136,7 +136,7 @@ func TestWakeInThePastDoesNotSpin(t *testing.T) {
 }
 
 func TestStreamedPlanIsCutShort(t *testing.T) {
-	plan, long := &pb.Plan{}, strings.Repeat("x", 200)
+	plan, long := &pb.Plan{Status: &pb.Status{}}, strings.Repeat("x", 200)
 	for range 30_000 {
 		plan.Placements = append(plan.Placements, &pb.Placement{Pod: long, Node: "there"})
 		plan.UnhelpedPods = append(plan.UnhelpedPods, &pb.UnhelpedPod{Pod: long})
@@ -145,7 +145,7 @@ func TestStreamedPlanIsCutShort(t *testing.T) {
 	}
 	bought := &pb.Placement{Pod: "last", NewInGroup: "a"}
 	plan.Placements = append(plan.Placements, bought)
-	shorten(plan)
+	shorten(plan, nil)
 	if size := proto.Size(plan); size > 1<<20 || size < 900<<10 || !slices.Contains(plan.GetPlacements(), bought) {
 		t.Errorf("the plan has %d bytes, and begins with %v", size, plan.GetPlacements()[0])
 	}

@@ -142,26 +142,20 @@ func TestALedgerThatCannotBeReadIsLeftAsItIs(t *testing.T) {
 	}
 }
 
-func TestALedgerIsNotCommittedThatItsServerWouldRefuse(t *testing.T) {
-	for name, c := range map[string]struct {
-		hello *pb.ServerHello
-		want  bool
-	}{"the first release": {nil, false}, "this release": {&pb.ServerHello{}, true}} {
-		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				p := w.start(agent.Config{})
-				w.stream().hello = c.hello
-				large := func(l *pb.Ledger) { l.Priorities = strings.Repeat("x", ledger.FirstServerMaxBytes) }
-				if got := w.propose(large); got != c.want || len(w.streams()) != 1 {
-					w.Errorf("committed: %t, on %d streams", got, len(w.streams()))
-				}
-				if told := p.logs.FilterMessage("did not commit the server's proposal").Len() > 0; told == c.want {
-					w.Errorf("the refusal was logged: %t", told)
-				}
-				w.commit(anyChange)
-			})
-		})
-	}
+func TestALedgerOverTheLimitIsNotCommitted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		p := w.start(agent.Config{})
+		padding := func(share ledger.Share) func(*pb.Ledger) {
+			return func(l *pb.Ledger) { l.Priorities = strings.Repeat("x", share.Bytes().Encoded) }
+		}
+		if got := w.propose(padding(ledger.Whole)); got || len(w.streams()) != 1 {
+			w.Errorf("committed: %t, on %d streams", got, len(w.streams()))
+		}
+		if p.logs.FilterMessage("did not commit the server's proposal").Len() == 0 {
+			w.Error("the refusal was not logged")
+		}
+		w.commit(padding(ledger.Proposable))
+	})
 }
 
 func isLedgerWrite(request *http.Request) bool {

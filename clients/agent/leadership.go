@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,10 +121,10 @@ func (l *leadership) addWriters() []func(context.Context) {
 	return loops
 }
 
-func (l *leadership) round(ctx context.Context, response *pb.SyncResponse, maxLedgerBytes int) {
+func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {
 	ctx, done := watchdog.Watch(ctx, watchdog.Commit, "on a round's result")
 	defer done()
-	outcome, err := l.commit(ctx, response.GetProposal(), maxLedgerBytes)
+	outcome, err := l.commit(ctx, response.GetProposal())
 	if ctx.Err() != nil || errors.Is(err, ledgerstore.ErrLost) {
 		return
 	}
@@ -145,7 +144,7 @@ func (l *leadership) round(ctx context.Context, response *pb.SyncResponse, maxLe
 }
 
 // commit stores the proposal whole, or not at all.
-func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger, maxBytes int) (report.Outcome, error) {
+func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger) (report.Outcome, error) {
 	stored, _ := l.store.Current()
 	switch {
 	case proposal == nil:
@@ -153,8 +152,9 @@ func (l *leadership) commit(ctx context.Context, proposal *pb.Ledger, maxBytes i
 	case !guard.Follows(stored, proposal):
 		return report.Stale, nil
 	}
-	if size := proto.Size(proposal); size > maxBytes {
-		return report.Rejected, fmt.Errorf("%w: it has %d bytes, and the server accepts %d", ledger.ErrTooLarge, size, maxBytes)
+	proposal = ledgerstore.Packed(proposal)
+	if err := ledger.CheckSize(proposal, ledger.Whole); err != nil {
+		return report.Rejected, err
 	}
 	if err := l.cache.Stale(); err != nil {
 		return report.Failed, err

@@ -44,9 +44,11 @@ func (s *State) trackInstances(g *Group, grown *pb.Slots) {
 			}
 		}
 	}
-	for _, node := range s.Nodes {
-		if node.Group == nil && g.wasMember(node.ProviderIDHash) {
-			members = append(members, node.ProviderIDHash)
+	if len(record.GetMembers()) > 0 {
+		for _, node := range s.groupless {
+			if g.wasMember(node.ProviderIDHash) {
+				members = append(members, node.ProviderIDHash)
+			}
 		}
 	}
 	record.Arrivals = nil

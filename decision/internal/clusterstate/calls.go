@@ -1,7 +1,6 @@
 package clusterstate
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -98,21 +97,25 @@ func (g *Group) shows(call *pb.Call) bool {
 func (g *Group) CanCall() bool { return g.record.GetCall() == nil && g.Unavailable == "" && !g.DryRun }
 
 // orderCall puts the group's next call in the ledger, if it needs one. Pods wait for a growth, so
-// that goes first.
-func (s *State) orderCall(g *Group) {
+// that goes first. It returns how much it took of the room for cleaning up after failed growths.
+func (s *State) orderCall(g *Group, cleanup int) (taken int) {
 	var call *pb.Call
 	if buying, target := int32(g.buying), g.Listing.GetTargetSize(); buying > 0 {
 		call = &pb.Call{Kind: pb.CallKind_CALL_KIND_GROW, From: target, To: target + buying, FirstSlot: g.takeSlots(buying)}
-	} else {
-		call = cmp.Or(s.deletion(g), s.cancellation(g))
+	} else if call = s.deletion(g, cleanup); call == nil && cleanup > 0 {
+		call = s.cancellation(g)
 	}
 	if call == nil {
-		return
+		return 0
 	}
 	identity := fmt.Sprint(s.ledger.GetId(), s.ledger.GetEpoch(), s.ledger.GetRevision(), g.Name, s.Now.UnixNano())
 	call.Id = fmt.Sprintf("%016x", ledger.Hash(identity))
 	call.NotAfter = timestamppb.New(s.Now.Add(s.Settings.ProviderCallValidity))
 	g.record.Call = call
+	if g.buying > 0 {
+		return 0
+	}
+	return cleanupSize(g, call)
 }
 
 // spare is how far the target may be lowered now. It stays above the `from` of every growth that
@@ -126,8 +129,8 @@ func (g *Group) spare() int {
 }
 
 // deletion returns the call that deletes the drained nodes' instances and those that never
-// registered, or nil.
-func (s *State) deletion(g *Group) *pb.Call {
+// registered, or nil. The latter take about so many bytes at most.
+func (s *State) deletion(g *Group, room int) *pb.Call {
 	var instances []*pb.CallInstance
 	spare := g.spare()
 	for _, removal := range s.ledger.GetRemovals() {
@@ -138,6 +141,13 @@ func (s *State) deletion(g *Group) *pb.Call {
 		}
 	}
 	failed := g.toDelete[:min(len(g.toDelete), max(spare-g.leaving, 0), maxDeletions)]
+	for i, instance := range failed {
+		if room <= 0 {
+			failed = failed[:i]
+			break
+		}
+		room -= len(instance.GetName()) + len(instance.GetProviderId())
+	}
 	if len(failed) > 0 && !s.justRefused(g) {
 		for _, instance := range failed {
 			instances = append(instances, &pb.CallInstance{Name: instance.GetName(), ProviderId: instance.GetProviderId()})
@@ -153,7 +163,7 @@ func (s *State) deletion(g *Group) *pb.Call {
 	return &pb.Call{Kind: pb.CallKind_CALL_KIND_DELETE_INSTANCES, Instances: instances}
 }
 
-// maxDeletions bounds the unregistered instances in one call, and so the ledger's size.
+// maxDeletions bounds the unregistered instances in one call.
 const maxDeletions = 200
 
 // justRefused spaces out the attempts to clean up after a growth that the provider will not undo.

@@ -93,10 +93,12 @@ func (s *State) addGroups(listed *pb.Groups) {
 	}
 	slices.SortFunc(s.Groups, func(a, b *Group) int { return cmp.Compare(a.Name, b.Name) })
 	slices.Sort(s.gpuLabels)
-	s.ledger.Groups = nil
+	s.ledger.Groups = nil // Each group holds its record, until the next ledger is put together.
 	for id, g := range s.Groups {
 		g.ID = id
-		s.ledger.Groups = append(s.ledger.Groups, g.record)
+		if len(g.instances)+len(g.record.GetMembers())+len(g.record.GetCall().GetInstances()) > 0 {
+			s.owners = append(s.owners, g)
+		}
 		if g.Unavailable != "" {
 			s.Warn("group %s is held back: %s", g.Name, g.Unavailable)
 		}

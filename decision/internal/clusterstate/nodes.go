@@ -79,6 +79,8 @@ func (s *State) addNodes() {
 		}
 		if node.Group != nil {
 			node.Group.Nodes = append(node.Group.Nodes, node)
+		} else {
+			s.groupless = append(s.groupless, node)
 		}
 	}
 }
@@ -92,7 +94,7 @@ func (s *State) Owner(node *Node) *Group {
 	if node.Group != nil || node.Node.GetProviderId() == "" {
 		return node.Group
 	}
-	for _, g := range s.Groups {
+	for _, g := range s.owners {
 		if g.wasMember(node.ProviderIDHash) {
 			return g
 		}

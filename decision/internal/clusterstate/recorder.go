@@ -132,9 +132,10 @@ func (r *Recorder) SetPriorities(text string) { r.s.ledger.Priorities = text }
 // Close orders the round's provider calls, one a group at most, and returns the next ledger.
 func (r *Recorder) Close() (*pb.Ledger, Notes) {
 	s := r.s
+	cleanup := s.cleanupRoom()
 	for _, g := range s.Groups {
 		if g.CanCall() {
-			s.orderCall(g)
+			cleanup -= s.orderCall(g, cleanup)
 		}
 		g.record.Expected = nil
 		if g.Upcoming+g.LongUnregistered+g.buying > 0 && !proto.Equal(g.Template, g.record.GetLearned()) {
@@ -148,5 +149,6 @@ func (r *Recorder) Close() (*pb.Ledger, Notes) {
 		s.ledger.DrainRules = s.DrainRules()
 	}
 	// Its templates share messages with the index and the listings, which the caller must not get.
-	return proto.CloneOf(s.ledger), s.notes
+	next := proto.CloneOf(s.fitted())
+	return next, s.notes
 }

@@ -55,7 +55,10 @@ type State struct {
 	MaxUpcoming, MayBuy int
 
 	// ledger starts as a copy of the last one, and ends as the next.
-	ledger     *pb.Ledger
+	ledger *pb.Ledger
+	// owners are the groups that have or had a machine, and groupless the nodes that no group lists.
+	owners     []*Group
+	groupless  []*Node
 	gpuLabels  []string
 	capacities capacity.Classes
 	notes      Notes
@@ -68,6 +71,10 @@ type Notes struct {
 	SetAside []*pb.SetAside
 	// Wake is the earliest time at which a timer runs out. It is zero if none is running.
 	Wake time.Time
+	// Shed names what the ledger leaves out to stay within its limit.
+	Shed string
+
+	warned map[string]bool
 }
 
 // Build brings the last ledger, which may be nil, up to date with the listings and the cluster.
@@ -76,6 +83,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	proto.Merge(s.ledger, last)
 	s.noteSetAside()
 	s.ledger.Format = ledger.Format
+	ledger.Unpack(s.ledger)
 	s.distrustFuture()
 	s.addGroups(listed)
 	s.addNodes()
@@ -130,9 +138,12 @@ func (s *State) Node(name string) *Node {
 	return nil
 }
 
-// Purchases returns a copy of the ledger's.
-func (s *State) Purchases() []*pb.Purchase {
-	return proto.CloneOf(&pb.Ledger{Purchases: s.ledger.GetPurchases()}).GetPurchases()
+// Purchases returns a copy of the ledger's, whose fields may be set but not changed in place.
+func (s *State) Purchases() (purchases []*pb.Purchase) {
+	for _, purchase := range s.ledger.GetPurchases() {
+		purchases = append(purchases, ledger.Shallow(purchase))
+	}
+	return purchases
 }
 
 // Replacement returns a copy of the ledger's, or nil.
@@ -148,8 +159,8 @@ func (s *State) Priorities() string { return s.ledger.GetPriorities() }
 
 // Warn notes something that an operator should look into.
 func (s *State) Warn(format string, args ...any) {
-	if warning := printable(fmt.Sprintf(format, args...), maxWarningBytes); !slices.Contains(s.notes.Warnings, warning) {
-		s.notes.Warnings = append(s.notes.Warnings, warning)
+	if warning := printable(fmt.Sprintf(format, args...), maxWarningBytes); !s.notes.warned[warning] {
+		s.notes.Warnings, s.notes.warned = append(s.notes.Warnings, warning), withEntry(s.notes.warned, warning, true, true)
 	}
 }
 

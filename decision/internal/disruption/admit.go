@@ -32,6 +32,7 @@ type Planner struct {
 	plimsollNodes int
 	// removals and drains are in flight, with those admitted so far.
 	removals, drains int
+	room             *clusterstate.Room
 	// going are the nodes that have been admitted.
 	going []*candidate
 	// lastDrain is when a removal last ended, well or badly.
@@ -82,6 +83,7 @@ func New(s *clusterstate.State, packed *scaleup.Packer, earlier []*pb.ScaleDown)
 	p := &Planner{
 		state: s, model: packed.Model, totals: packed.Totals, sets: packed.Sets,
 		rules: s.DrainRules(), pdbs: newPDBs(s), judged: make([]judgement, len(s.Nodes)), cursors: map[string]string{},
+		room: s.RoomToRemove(),
 	}
 	for _, down := range earlier {
 		p.judged[s.Node(down.GetNode()).Rank].removed = true
@@ -152,7 +154,8 @@ func (p *Planner) hold(proposal Proposal) {
 
 // admitGone lets go the Node object of a machine that has gone. It lowers no target, so it is no scale-down.
 func (p *Planner) admitGone(proposal Proposal) {
-	if g := p.state.Owner(proposal.Node); g != nil && !g.DryRun && proposal.Node.RemovalReason() == "" {
+	if g := p.state.Owner(proposal.Node); g != nil && !g.DryRun && proposal.Node.RemovalReason() == "" && p.room.FitsRemoval(proposal.Node) {
+		p.room.CountRemoval(proposal.Node, 1)
 		p.outcome.Removals = append(p.outcome.Removals, clusterstate.Removal{Node: proposal.Node, Reason: proposal.Reason})
 	}
 }
@@ -239,6 +242,8 @@ func (p *Planner) inLine(c *candidate) bool {
 // noPlaceInFlight says why the parallelism or the PDBs allow no more such removals now.
 func (p *Planner) noPlaceInFlight(c *candidate) reasons.Why {
 	switch config := p.state.Settings; {
+	case !p.room.FitsRemoval(c.Node):
+		return reasons.Because(reasons.ParallelismLimit, "the ledger holds no more removals at once")
 	case !c.Voluntary:
 	case p.removals >= config.MaxScaleDownParallelism:
 		detail := fmt.Sprintf("--max-scale-down-parallelism allows %d removals at once", config.MaxScaleDownParallelism)
@@ -253,6 +258,7 @@ func (p *Planner) noPlaceInFlight(c *candidate) reasons.Why {
 // countInFlight counts a removal against the parallelism and the PDBs or, with -1, takes that back.
 func (p *Planner) countInFlight(c *candidate, sign int) {
 	p.pdbs.spend(c.evicted, int32(sign))
+	p.room.CountRemoval(c.Node, sign)
 	p.removals, p.drains = p.removals+sign, p.drains+sign*min(len(c.evicted), 1)
 }
 

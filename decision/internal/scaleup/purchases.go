@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -48,6 +49,8 @@ type purchases struct {
 	// total counts the pods of each pending spec that have a node or want one.
 	total map[uint64]int
 	fresh map[freshKey]freshNodes
+	// groups are those of each list that have a template.
+	groups map[ledger.ListID][]*clusterstate.Group
 }
 
 type freshKey struct {
@@ -69,7 +72,10 @@ type freshNodes struct {
 // recallPurchases keeps the purchases whose pods are still pending, and returns the pods less
 // those for which a purchase has proved ineffective.
 func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
-	p.purchases = purchases{records: map[uint64]*pb.Purchase{}, total: map[uint64]int{}, fresh: map[freshKey]freshNodes{}}
+	p.purchases = purchases{
+		records: map[uint64]*pb.Purchase{}, total: map[uint64]int{}, fresh: map[freshKey]freshNodes{},
+		groups: map[ledger.ListID][]*clusterstate.Group{},
+	}
 	records, oldest := p.state.Purchases(), map[uint64]*index.Pod{}
 	for _, pod := range pods {
 		spec := pod.Replicas.Scheduling
@@ -188,17 +194,29 @@ func readySince(node *clusterstate.Node) time.Time {
 }
 
 func (p *Packer) groupsOf(record *pb.Purchase) []*clusterstate.Group {
-	var groups []*clusterstate.Group
+	id := ledger.IDOf(record.GetGroups())
+	groups, known := p.purchases.groups[id]
+	if known {
+		return groups
+	}
 	for _, name := range record.GetGroups() {
 		if g := p.state.Group(name); g != nil && p.Model.Templates[g.ID] != nil {
 			groups = append(groups, g)
 		}
 	}
+	p.purchases.groups[id] = groups
 	return groups
 }
 
 func (p *Packer) arriving(record *pb.Purchase) bool {
 	return slices.ContainsFunc(p.groupsOf(record), (*clusterstate.Group).Arriving)
+}
+
+// comingUnseen reports whether the group has nodes on the way that the model lacks, since its provider
+// is away and the ledger had no room for its template.
+func (p *Packer) comingUnseen(name string) bool {
+	g := p.state.Group(name)
+	return g != nil && g.Template == nil && g.Upcoming > 0
 }
 
 func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes {
@@ -281,7 +299,8 @@ func (p *Packer) outstanding(record *pb.Purchase, pod *index.Pod, binding bool) 
 	if slices.ContainsFunc(groups, p.state.BackedOff) {
 		return false, time.Time{}
 	}
-	if p.idleNode(record, pod) != nil {
+	unseen := len(groups) < len(record.GetGroups()) && slices.ContainsFunc(record.GetGroups(), p.comingUnseen)
+	if unseen || p.idleNode(record, pod) != nil {
 		return true, time.Time{}
 	}
 	for _, g := range groups {
@@ -304,17 +323,18 @@ func (p *Packer) outstanding(record *pb.Purchase, pod *index.Pod, binding bool) 
 // nextPurchases adds which pods the nodes asked for now are meant for. asked has those nodes'
 // options by node ID. The pods of a later wave wait for the whole of this one.
 func (p *Packer) nextPurchases(asked []*option, wave []*newNode, waves int) []*pb.Purchase {
-	var whole []string
+	inWave := map[string]bool{}
 	unsent, deferred := make([]bool, len(asked)), make([]bool, len(asked))
 	for _, node := range p.bought {
 		deferred[node.ID] = true
 	}
 	for _, node := range wave {
 		deferred[node.ID], unsent[node.ID] = false, asked[node.ID] == nil
-		if !unsent[node.ID] && !slices.Contains(whole, node.option.Name) {
-			whole = append(whole, node.option.Name)
+		if !unsent[node.ID] {
+			inWave[node.option.Name] = true
 		}
 	}
+	whole := slices.Clip(slices.Collect(maps.Keys(inWave)))
 	unprovided, groups := map[uint64]int{}, map[uint64][]string{}
 	for _, eg := range p.podGroups {
 		unprovided[eg.pods[0].Replicas.Scheduling.Hash] += eg.left()
@@ -329,18 +349,24 @@ func (p *Packer) nextPurchases(asked []*option, wave []*newNode, waves int) []*p
 			groups[spec] = append(groups[spec], asked[id].Name)
 		}
 	}
-	records := map[uint64]*pb.Purchase{}
+	records, joined := map[uint64]*pb.Purchase{}, map[[2]ledger.ListID][]string{}
 	maps.Copy(records, p.purchases.records)
 	for spec, names := range groups {
 		earlier := records[spec]
 		if earlier.GetFutileNode() != "" {
 			continue
 		}
+		var awaited []string
 		if earlier != nil && p.arriving(earlier) {
-			names = slices.Concat(names, earlier.GetGroups())
+			awaited = earlier.GetGroups()
+		}
+		// The purchases of a wave share one list.
+		pair := [2]ledger.ListID{ledger.IDOf(names), ledger.IDOf(awaited)}
+		if joined[pair] == nil {
+			joined[pair] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(names, awaited))))
 		}
 		records[spec] = &pb.Purchase{
-			Pods: spec, Groups: slices.Compact(slices.Sorted(slices.Values(names))), Time: timestamppb.New(p.state.Now),
+			Pods: spec, Groups: joined[pair], Time: timestamppb.New(p.state.Now),
 			Provided: int32(p.purchases.total[spec] - unprovided[spec]), Waves: int32(waves),
 		}
 	}

@@ -22,8 +22,9 @@ type Result struct {
 func (p *Packer) Result() Result {
 	wave, number := p.wave()
 	asked, askedOf := make([]*option, len(p.Model.Nodes)), map[*stock]int{}
+	room := p.state.RoomToGrow()
 	for _, node := range wave {
-		if o := node.option; o.CanCall() {
+		if o := node.option; o.CanCall() && room.TakeMachine(o.Group) {
 			asked[node.ID] = o
 			askedOf[o.stock]++
 		}

@@ -69,11 +69,11 @@ groups:
     annotations:
       summary: "{{ $labels.instance }} cannot load its TLS files, and its links will fail when the old certificate expires."
   - alert: PlimsollLedgerLarge
-    expr: max by (cluster) (plimsoll_agent_ledger_bytes) > 700 * 1024
+    expr: max by (cluster) (plimsoll_agent_ledger_usage_ratio) > 0.6 or max by (cluster) (plimsoll_ledger_shedding) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: The ledger is nearing the 900 KiB that can be stored.
+      summary: The ledger is near its limit, where it forgets what can be learned again.
 
 - name: plimsoll-server
   rules:

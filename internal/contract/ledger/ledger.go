@@ -41,24 +41,11 @@ const (
 
 const magic = "plimsoll-ledger "
 
-// The limits on a ledger's size, for the agent and the server alike. Clusters hold ledgers up to
-// these, so they can never be lowered.
-const (
-	// MaxBytes bounds the message, and so what a damaged ledger can expand to.
-	MaxBytes = 8 << 20
-	// maxStored leaves room for metadata under a ConfigMap's limit of 1 MiB.
-	maxStored = 900 << 10
-	// FirstServerMaxBytes is all that a server which sends no hello accepts, though it proposes more.
-	FirstServerMaxBytes = 4 << 20
-)
-
 var (
 	// ErrNewer is the error for a ledger of a format that this release does not know.
 	ErrNewer = errors.New("the ledger was written by a newer release of Plimsoll")
 	// ErrDamaged is the error for bytes that are no ledger.
 	ErrDamaged = errors.New("the ledger is damaged")
-	// ErrTooLarge is the error for a ledger that cannot be stored for its size.
-	ErrTooLarge = errors.New("the ledger is too large")
 )
 
 // zippers are reused, as a new one takes most of a mebibyte.
@@ -69,9 +56,21 @@ func Encode(ledger *pb.Ledger) ([]byte, error) {
 	if err := checkFormat(uint64(ledger.GetFormat())); err != nil {
 		return nil, err
 	}
+	encoded, stored, err := compress(ledger)
+	if err != nil {
+		return nil, err
+	}
+	if encoded > MaxBytes || len(stored) > maxStored {
+		return nil, tooLarge(Size{encoded, len(stored)}, Size{MaxBytes, maxStored})
+	}
+	return stored, nil
+}
+
+// compress returns the length of the message, and the bytes to store.
+func compress(ledger *pb.Ledger) (int, []byte, error) {
 	message, err := proto.MarshalOptions{Deterministic: true}.Marshal(ledger)
 	if err != nil {
-		return nil, fmt.Errorf("encoding the ledger: %w", err)
+		return 0, nil, fmt.Errorf("encoding the ledger: %w", err)
 	}
 	stored := bytes.NewBuffer(fmt.Appendf(nil, "%s%d\n", magic, ledger.GetFormat()))
 	zipper, _ := zippers.Get().(*gzip.Writer)
@@ -79,24 +78,9 @@ func Encode(ledger *pb.Ledger) ([]byte, error) {
 	zipper.Reset(stored)
 	_, err = zipper.Write(message)
 	if err := errors.Join(err, zipper.Close()); err != nil {
-		return nil, fmt.Errorf("compressing the ledger: %w", err)
+		return 0, nil, fmt.Errorf("compressing the ledger: %w", err)
 	}
-	if len(message) > MaxBytes || stored.Len() > maxStored {
-		return nil, fmt.Errorf("%w: %d bytes, %d when compressed; the limits are %d and %d",
-			ErrTooLarge, len(message), stored.Len(), MaxBytes, maxStored)
-	}
-	return stored.Bytes(), nil
-}
-
-// CheckSize returns the [ErrTooLarge] that Encode would, or nil. It is cheap for an ordinary ledger.
-func CheckSize(ledger *pb.Ledger) error {
-	if proto.Size(ledger) < maxStored/2 {
-		return nil // Compression never doubles it.
-	}
-	if _, err := Encode(ledger); errors.Is(err, ErrTooLarge) {
-		return err
-	}
-	return nil
+	return len(message), stored.Bytes(), nil
 }
 
 // Decode reads stored bytes. Its error is [ErrNewer] or [ErrDamaged].

@@ -82,7 +82,7 @@ func TestWhatCannotBeRead(t *testing.T) {
 
 func TestWhatCannotBeWritten(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	noise := make([]uint64, 120_000)
+	noise := make([]uint64, 130_000)
 	for i := range noise {
 		noise[i] = random.Uint64()
 	}

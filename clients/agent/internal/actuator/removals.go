@@ -127,9 +127,12 @@ func (a *Actuator) amend(ctx context.Context, removal *pb.Removal, edit func(*pb
 	return amended && err == nil, err
 }
 
+// maxFailure keeps an API server's words from swelling the ledger.
+const maxFailure = 500
+
 func (a *Actuator) fail(ctx context.Context, removal *pb.Removal, why error) error {
 	failed, err := a.amend(ctx, removal, func(entry *pb.Removal) {
-		entry.Phase, entry.Failure = pb.RemovalPhase_REMOVAL_PHASE_FAILED, why.Error()
+		entry.Phase, entry.Failure = pb.RemovalPhase_REMOVAL_PHASE_FAILED, fmt.Sprintf("%.*s", maxFailure, why.Error())
 	})
 	if failed {
 		a.Metrics.RemovalFailed()

@@ -81,7 +81,7 @@ func drained(removal *pb.Removal) bool {
 func deletions(stored, proposal *pb.Ledger, nodes map[string]*pb.Node) ([]*pb.Removal, error) {
 	doomed := map[string]bool{}
 	for _, group := range proposal.GetGroups() {
-		if !committed(stored, group) {
+		if len(group.GetCall().GetInstances()) > 0 && !committed(stored, group) {
 			addDoomed(doomed, group.GetCall())
 		}
 	}

@@ -71,6 +71,7 @@ func Claim(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, name 
 	} else if len(stored.Data)+len(stored.BinaryData) > 0 {
 		return nil, fmt.Errorf("%w: the ConfigMap holds other data, and no binary key %q", ledger.ErrDamaged, ledger.Key)
 	}
+	claimed = Packed(claimed)
 	claimed.Epoch++
 	claimed.Revision++
 	if stored, err = holding(stored, claimed); err != nil {
@@ -85,6 +86,15 @@ func Claim(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, name 
 		return nil, fmt.Errorf("claiming the ledger: %w", err)
 	}
 	return newStore(configMaps, stored, claimed), nil
+}
+
+// Packed returns a ledger that is over the limit with its repeats written once, and any other as it
+// is. The first release's server proposes ledgers that it then refuses.
+func Packed(l *pb.Ledger) *pb.Ledger {
+	if ledger.Within(l, ledger.Whole) {
+		return l
+	}
+	return ledger.Pack(l)
 }
 
 func empty() *pb.Ledger { return &pb.Ledger{Format: ledger.Format, Id: rand.Text()} }
@@ -112,11 +122,11 @@ func (s *Store) Current() (*pb.Ledger, <-chan struct{}) {
 	return s.current, s.changed
 }
 
-// Size is the stored ledger's size in bytes.
-func (s *Store) Size() int {
+// Size is the committed ledger's.
+func (s *Store) Size() ledger.Size {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.stored.BinaryData[ledger.Key])
+	return ledger.Size{Encoded: proto.Size(s.current), Stored: len(s.stored.BinaryData[ledger.Key])}
 }
 
 // WatchFencing verifies the ledger now and then. It returns ErrLost once it is lost, or nil when ctx ends.

@@ -84,6 +84,9 @@ func (a *Announcer) cluster(plan *pb.Plan) {
 	if status.GetHalted() != "" {
 		a.Events.onConfigMap(configMap, corev1.EventTypeWarning, "ClusterUnhealthy", status.GetHalted())
 	}
+	if shed := status.GetLedgerShed(); shed != "" {
+		a.Events.onConfigMap(configMap, corev1.EventTypeWarning, "LedgerNearLimit", "the ledger is near its limit, so it leaves out: "+shed)
+	}
 	nodes := registered(status.GetNodes()) + status.GetNodes().GetUnregistered()
 	if limit := status.GetMaxNodes(); limit > 0 && nodes >= limit && status.GetUnhelpedPods()[string(reasons.ClusterLimit)] > 0 {
 		a.Events.onConfigMap(configMap, corev1.EventTypeWarning, "MaxNodesTotalReached", fmt.Sprintf("max total nodes in cluster reached: %d", limit))

@@ -44,6 +44,11 @@ func (h *history) document(status *pb.Status, now time.Time) object {
 	if status.GetHalted() != "" {
 		document["message"] = status.GetHalted()
 	}
+	for key, count := range map[string]int32{"unusedNodeGroups": status.GetUnusedGroups(), "omittedNodeGroups": status.GetOmittedGroups()} {
+		if count > 0 {
+			document[key] = count
+		}
+	}
 	return document
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/statusrows"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -43,6 +44,11 @@ func statusGauges() []statusGauge {
 		single(ca+"cluster_cpu_current_cores", "The CPU capacity of all nodes.", func(s *pb.Status) float64 { return s.GetCores().GetCurrent() }),
 		single(ca+"cluster_memory_current_bytes", "The memory capacity of all nodes.", func(s *pb.Status) float64 { return s.GetMemory().GetCurrent() }),
 		single("plimsoll_price_per_hour", "The price of the targets of the groups whose price is known.", (*pb.Status).GetPricePerHour),
+		single("plimsoll_ledger_shedding", "1 while the ledger leaves things out to stay within its limit.", func(s *pb.Status) float64 { return flag(s.GetLedgerShed() != "") }),
+		labelled("plimsoll_unlisted_node_groups", "Node groups that have no series, as they are unused or there is no room.", func(s *pb.Status, emit emit) {
+			emit(float64(s.GetUnusedGroups()), "unused")
+			emit(float64(s.GetOmittedGroups()), "omitted")
+		}, "reason"),
 		bounds(ca+"cpu_limits_cores", "The bounds on the cluster's CPU capacity.", (*pb.Status).GetCores),
 		bounds(ca+"memory_limits_bytes", "The bounds on the cluster's memory capacity.", (*pb.Status).GetMemory),
 		labelled(ca+"nodes_count", "Nodes by state.", nodeStates, "state"),
@@ -50,7 +56,7 @@ func statusGauges() []statusGauge {
 			emit(float64(s.GetUnschedulablePods()), "unschedulable")
 		}, "type"),
 		labelled(ca+"node_groups_count", "Node groups.", func(s *pb.Status, emit emit) {
-			emit(float64(len(s.GetGroups())), "autoscaled")
+			emit(float64(statusrows.Count(s)), "autoscaled")
 		}, "node_group_type"),
 		labelled(ca+"unremovable_nodes_count", "Nodes that stay, by reason.", func(s *pb.Status, emit emit) {
 			for reason, count := range s.GetKeptNodes() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -42,9 +43,11 @@ type Metrics struct {
 	status   atomic.Pointer[pb.Status]
 	dryRun   *dryRunGauge
 	progress progress
+	// gpus are the resources and models that have counters. Only Round uses it.
+	gpus map[[2]string]bool
 
 	leader, connected, ledgerBytes, snapshotSeconds prometheus.Gauge
-	stranded                                        prometheus.Gauge
+	stranded, ledgerShare                           prometheus.Gauge
 	failedRemovals, unregisteredRemoved             prometheus.Counter
 	lastActivity                                    *prometheus.GaugeVec
 	duration                                        *prometheus.HistogramVec
@@ -67,6 +70,7 @@ func NewMetrics() *Metrics {
 	m.leader = gauge("plimsoll_agent_leader", "1 while this agent leads.")
 	m.connected = gauge("plimsoll_agent_connected", "1 while this agent has a stream on which the server decides.")
 	m.ledgerBytes = gauge("plimsoll_agent_ledger_bytes", "The size of the stored ledger.")
+	m.ledgerShare = gauge("plimsoll_agent_ledger_usage_ratio", "How much of its limit the ledger takes, compressed or not, whichever is more.")
 	m.snapshotSeconds = gauge("plimsoll_agent_snapshot_seconds", "How long it last took to send the whole cluster.")
 	m.stranded = gauge("plimsoll_agent_stranded_nodes",
 		"In a dry run, the nodes that have this install's ToBeDeleted taint, which it cannot lift.")
@@ -140,6 +144,7 @@ func (m *Metrics) Leading(leading bool) {
 	m.leader.Set(flag(leading))
 	m.status.Store(nil)
 	m.dryRun.set(nil)
+	m.LedgerSize(ledger.Size{}) // A standby's would stay as it was, and alert.
 	m.lastActivity.Reset()
 	if leading {
 		// These grow stale, and alert, if no round ever comes.
@@ -152,7 +157,10 @@ func (m *Metrics) Leading(leading bool) {
 func (m *Metrics) Connected(connected bool) { m.connected.Set(flag(connected)) }
 
 // LedgerSize records the stored ledger's size.
-func (m *Metrics) LedgerSize(bytes int) { m.ledgerBytes.Set(float64(bytes)) }
+func (m *Metrics) LedgerSize(size ledger.Size) {
+	m.ledgerBytes.Set(float64(size.Stored))
+	m.ledgerShare.Set(float64(size.Share()))
+}
 
 // Stranded records how many nodes have a hard taint that the agent cannot lift.
 func (m *Metrics) Stranded(nodes int) { m.stranded.Set(float64(nodes)) }
@@ -188,10 +196,10 @@ func (m *Metrics) Round(plan *pb.Plan, outcome Outcome) {
 	m.dryRun.set(plan)
 	m.duration.WithLabelValues("main").Observe(plan.GetStats().GetDecideSeconds())
 	m.lastActivity.WithLabelValues("main").SetToCurrentTime()
+	m.followGPUs(status)
 	groups := map[string]*pb.GroupStatus{}
 	for _, group := range status.GetGroups() {
 		groups[group.GetName()] = group
-		m.startAtZero(group)
 		if group.GetUnavailable() != "" {
 			m.errors.WithLabelValues(cloudProviderError).Inc()
 		}
@@ -235,8 +243,27 @@ func heldBy[T explained](entries []T, code reasons.Code, limit string) bool {
 	})
 }
 
-func (m *Metrics) startAtZero(group *pb.GroupStatus) {
-	resource, model := group.GetGpuResource(), group.GetGpuType()
+// followGPUs keeps counters for the GPUs of the groups in use, and for no others.
+func (m *Metrics) followGPUs(status *pb.Status) {
+	gpus := map[[2]string]bool{{}: true}
+	for _, group := range status.GetGroups() {
+		gpus[[2]string{group.GetGpuResource(), group.GetGpuType()}] = true
+	}
+	for gpu := range gpus {
+		m.startAtZero(gpu[0], gpu[1])
+	}
+	for gpu := range m.gpus {
+		if gpus[gpu] {
+			continue
+		}
+		for _, counter := range []*prometheus.CounterVec{m.scaledUp, m.scaledDown, m.failedScaleUps, m.scaledUpGPU, m.scaledDownGPU} {
+			counter.DeletePartialMatch(prometheus.Labels{"gpu_resource_name": gpu[0], "gpu_name": gpu[1]})
+		}
+	}
+	m.gpus = gpus
+}
+
+func (m *Metrics) startAtZero(resource, model string) {
 	m.scaledUp.WithLabelValues(resource, model, "")
 	if resource != "" {
 		m.scaledUpGPU.WithLabelValues(resource, model)

@@ -2,19 +2,16 @@ package report
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
@@ -93,13 +90,9 @@ func (w *StatusWriter) reference() corev1.ObjectReference {
 
 func (w *StatusWriter) write(ctx context.Context, status *pb.Status) error {
 	now := time.Now().UTC()
-	asYAML, err := yaml.Marshal(w.history.document(status, now))
+	asYAML, asJSON, err := w.history.encode(status, now)
 	if err != nil {
-		return fmt.Errorf("encoding the status: %w", err)
-	}
-	asJSON, err := protojson.Marshal(status)
-	if err != nil {
-		return fmt.Errorf("encoding the status: %w", err)
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
 	defer cancel()

@@ -19,7 +19,6 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
-	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -43,8 +42,7 @@ type Client struct {
 	Metrics *report.Metrics
 	Log     *zap.Logger
 	// Round deals with a response. When it returns, any proposal has been committed or turned down.
-	// It is given the size of the largest ledger that this server accepts.
-	Round func(ctx context.Context, response *pb.SyncResponse, maxLedgerBytes int)
+	Round func(ctx context.Context, response *pb.SyncResponse)
 }
 
 // Run connects, again whenever it must, until ctx ends.
@@ -87,8 +85,6 @@ type session struct {
 	await    func() (done func())
 	sequence uint64
 	answered bool
-	// maxLedgerBytes is known from the first response on.
-	maxLedgerBytes int
 	// superseded is closed when the ledger that was last sent is no longer the committed one.
 	superseded <-chan struct{}
 }
@@ -176,10 +172,7 @@ func (s *session) send(request *pb.SyncRequest) error {
 
 func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error {
 	if !s.answered {
-		s.answered, s.maxLedgerBytes = true, ledger.MaxBytes
-		if response.GetHello() == nil {
-			s.maxLedgerBytes = ledger.FirstServerMaxBytes
-		}
+		s.answered = true
 		s.Metrics.Connected(true)
 		s.Log.Info("the server is deciding for this cluster")
 		unknown := s.feed.ServerKnows(response.GetHello().GetKinds())
@@ -187,7 +180,7 @@ func (s *session) respond(ctx context.Context, response *pb.SyncResponse) error 
 			s.Log.Warn("the server does not know some kinds, so their features are off; upgrade it", zap.Strings("kinds", unknown))
 		}
 	}
-	s.Round(ctx, response, s.maxLedgerBytes)
+	s.Round(ctx, response)
 	if response.GetProposal() == nil {
 		return nil
 	}

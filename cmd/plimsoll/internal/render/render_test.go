@@ -75,6 +75,12 @@ func TestStatusShowsBackoffsAndDrains(t *testing.T) {
 		"1.50, and 2 nodes of unknown price", "a 0 3 9 1.50 2 ready, 1 on the way", "b 4m0s backed off: OutOfStock: none left", "n a draining 1m0s empty")
 }
 
+func TestStatusSaysWhatItLeavesOut(t *testing.T) {
+	status := &pb.Status{UnusedGroups: 1400, OmittedGroups: 3, LedgerShed: "templates"}
+	wantAll(t, drawn(t, false, func(p *Page) { p.Status(status, nil, time.Time{}) }),
+		"400 unused, and 3 for lack of room; --groups or --provider shows all", "near its limit, so it leaves out: templates")
+}
+
 func TestEscapesComeOnlyFromColour(t *testing.T) {
 	draw := func(p *Page) { p.Plan(&pb.Plan{KeptNodes: []*pb.KeptNode{{Node: "a\x1b[2Jb"}}}) }
 	if text := drawn(t, false, draw); strings.Contains(text, "\x1b") {

@@ -22,6 +22,13 @@ func (p *Page) Status(s *pb.Status, removals []*pb.Removal, now time.Time) {
 	cluster.add("Unschedulable pods", number(s.GetUnschedulablePods())+unhelped(s.GetUnhelpedPods()))
 	cluster.add("Unneeded nodes", number(s.GetUnneededNodes())+note(s.GetScaleDownInCooldown(), "; removals are paused after an add, a delete or a failure"))
 	cluster.add("Price an hour", clusterPrice(s))
+	if s.GetLedgerShed() != "" {
+		cluster.add("Ledger", "near its limit, so it leaves out: "+s.GetLedgerShed())
+	}
+	if unlisted := join(", and ", note(s.GetUnusedGroups() > 0, number(s.GetUnusedGroups())+" unused"),
+		note(s.GetOmittedGroups() > 0, number(s.GetOmittedGroups())+" for lack of room")); unlisted != "" {
+		cluster.add("Groups not listed", unlisted+"; --groups or --provider shows all")
+	}
 	p.table(cluster)
 
 	groups := table{title: "Groups", style: bold, header: []string{"GROUP", "MIN", "TARGET", "MAX", "PRICE/H", "NODES"}, whole: true}

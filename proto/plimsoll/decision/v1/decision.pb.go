@@ -526,7 +526,7 @@ type SyncResponse struct {
 	// The next ledger, with the id, epoch and revision of the one that it was decided on. The
 	// agent commits it only if that is still the stored one. Unset when nothing changes.
 	Proposal *Ledger `protobuf:"bytes,2,opt,name=proposal,proto3" json:"proposal,omitempty"`
-	// The round's plan. Its lists of pods and kept nodes may be cut short; its status is whole.
+	// The round's plan. Its lists are cut short to keep the response within 4 MiB; its status's sums are whole.
 	Plan *Plan `protobuf:"bytes,3,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Set in the first round only. A server that leaves it out knows the baseline kinds.
 	Hello         *ServerHello `protobuf:"bytes,4,opt,name=hello,proto3" json:"hello,omitempty"`

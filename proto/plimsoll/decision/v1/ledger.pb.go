@@ -158,7 +158,7 @@ type Ledger struct {
 	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Raised by the agent with every commit.
 	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
-	// What is known of each group, in order of name.
+	// What is known of each group that is or lately was in use, in order of name.
 	Groups []*GroupRecord `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The nodes that could go, in order of name.
 	Unneeded []*Unneeded `protobuf:"bytes,6,rep,name=unneeded,proto3" json:"unneeded,omitempty"`
@@ -181,6 +181,10 @@ type Ledger struct {
 	Observed *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=observed,proto3" json:"observed,omitempty"`
 	// The disruption budgets under which a drain has run out of time, in order of name.
 	Stalls []*Stall `protobuf:"bytes,16,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	// The long lists of groups that purchases share.
+	GroupLists []*GroupList `protobuf:"bytes,20,rep,name=group_lists,json=groupLists,proto3" json:"group_lists,omitempty"`
+	// How many steps of forgetting it takes to keep the ledger within its limit. Zero for none.
+	ShedSteps uint32 `protobuf:"varint,21,opt,name=shed_steps,json=shedSteps,proto3" json:"shed_steps,omitempty"`
 	// Where the searches that have been cut short go on, in order of search.
 	Cursors       []*Cursor `protobuf:"bytes,30,rep,name=cursors,proto3" json:"cursors,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -320,6 +324,20 @@ func (x *Ledger) GetStalls() []*Stall {
 		return x.Stalls
 	}
 	return nil
+}
+
+func (x *Ledger) GetGroupLists() []*GroupList {
+	if x != nil {
+		return x.GroupLists
+	}
+	return nil
+}
+
+func (x *Ledger) GetShedSteps() uint32 {
+	if x != nil {
+		return x.ShedSteps
+	}
+	return 0
 }
 
 func (x *Ledger) GetCursors() []*Cursor {
@@ -1255,7 +1273,10 @@ type NodeTemplate struct {
 	// Its attach limits by CSI driver.
 	VolumeLimits map[string]int32 `protobuf:"bytes,5,rep,name=volume_limits,json=volumeLimits,proto3" json:"volume_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// What its static pods request; `pods` is their number.
-	StaticPods    *Resources `protobuf:"bytes,6,opt,name=static_pods,json=staticPods,proto3" json:"static_pods,omitempty"`
+	StaticPods *Resources `protobuf:"bytes,6,opt,name=static_pods,json=staticPods,proto3" json:"static_pods,omitempty"`
+	// In a group's record, the labels that it has besides, in common with the record's first template:
+	// `learned` or, without that, `expected`.
+	SharedLabels  *SharedLabels `protobuf:"bytes,7,opt,name=shared_labels,json=sharedLabels,proto3" json:"shared_labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1332,6 +1353,68 @@ func (x *NodeTemplate) GetStaticPods() *Resources {
 	return nil
 }
 
+func (x *NodeTemplate) GetSharedLabels() *SharedLabels {
+	if x != nil {
+		return x.SharedLabels
+	}
+	return nil
+}
+
+// SharedLabels picks some of another template's labels.
+type SharedLabels struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of all that template's labels. If they have changed, this template is void.
+	Base uint64 `protobuf:"fixed64,1,opt,name=base,proto3" json:"base,omitempty"`
+	// A bit for each of them in order of key, from the lowest bit of the first byte.
+	Picked        []byte `protobuf:"bytes,2,opt,name=picked,proto3" json:"picked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedLabels) Reset() {
+	*x = SharedLabels{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedLabels) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedLabels) ProtoMessage() {}
+
+func (x *SharedLabels) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedLabels.ProtoReflect.Descriptor instead.
+func (*SharedLabels) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SharedLabels) GetBase() uint64 {
+	if x != nil {
+		return x.Base
+	}
+	return 0
+}
+
+func (x *SharedLabels) GetPicked() []byte {
+	if x != nil {
+		return x.Picked
+	}
+	return nil
+}
+
 // Unneeded is a node that could go. The agent gives it the soft taint.
 type Unneeded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1351,7 +1434,7 @@ type Unneeded struct {
 
 func (x *Unneeded) Reset() {
 	*x = Unneeded{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1446,7 @@ func (x *Unneeded) String() string {
 func (*Unneeded) ProtoMessage() {}
 
 func (x *Unneeded) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1459,7 @@ func (x *Unneeded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unneeded.ProtoReflect.Descriptor instead.
 func (*Unneeded) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Unneeded) GetNode() string {
@@ -1429,7 +1512,7 @@ type CancelledDrain struct {
 
 func (x *CancelledDrain) Reset() {
 	*x = CancelledDrain{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1524,7 @@ func (x *CancelledDrain) String() string {
 func (*CancelledDrain) ProtoMessage() {}
 
 func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1537,7 @@ func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelledDrain.ProtoReflect.Descriptor instead.
 func (*CancelledDrain) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CancelledDrain) GetNode() string {
@@ -1520,7 +1603,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1615,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1628,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Removal) GetNode() string {
@@ -1687,7 +1770,7 @@ type DrainRules struct {
 
 func (x *DrainRules) Reset() {
 	*x = DrainRules{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1782,7 @@ func (x *DrainRules) String() string {
 func (*DrainRules) ProtoMessage() {}
 
 func (x *DrainRules) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1795,7 @@ func (x *DrainRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRules.ProtoReflect.Descriptor instead.
 func (*DrainRules) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DrainRules) GetNodeDeleteDelayAfterTaint() *durationpb.Duration {
@@ -1796,7 +1879,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +1891,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +1904,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stall) GetBudget() string {
@@ -1867,7 +1950,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1879,7 +1962,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1892,7 +1975,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Cursor) GetSearch() string {
@@ -1935,7 +2018,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1947,7 +2030,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1960,7 +2043,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -2003,7 +2086,7 @@ type Purchase struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A hash of what the pods need.
 	Pods uint64 `protobuf:"fixed64,1,opt,name=pods,proto3" json:"pods,omitempty"`
-	// The groups.
+	// The groups or, beside group_list, the first of them unless its name is long.
 	Groups []string `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
 	// When the last of them grew.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
@@ -2017,14 +2100,16 @@ type Purchase struct {
 	// A new node that is empty while the pods are pending.
 	EmptyNode string `protobuf:"bytes,7,opt,name=empty_node,json=emptyNode,proto3" json:"empty_node,omitempty"`
 	// Since when it has been, with no such pod starting on any of the new nodes.
-	EmptySince    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=empty_since,json=emptySince,proto3" json:"empty_since,omitempty"`
+	EmptySince *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=empty_since,json=emptySince,proto3" json:"empty_since,omitempty"`
+	// Which of the ledger's group_lists has its groups, from 1. Zero for none.
+	GroupList     uint32 `protobuf:"varint,12,opt,name=group_list,json=groupList,proto3" json:"group_list,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2121,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2134,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -2108,6 +2193,59 @@ func (x *Purchase) GetEmptySince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Purchase) GetGroupList() uint32 {
+	if x != nil {
+		return x.GroupList
+	}
+	return 0
+}
+
+// GroupList is the groups of one or more purchases.
+type GroupList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their names, in order.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupList) Reset() {
+	*x = GroupList{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupList) ProtoMessage() {}
+
+func (x *GroupList) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupList.ProtoReflect.Descriptor instead.
+func (*GroupList) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GroupList) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 // Replacement is one cheaper node bought to take the pods of dearer ones.
 type Replacement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2129,7 +2267,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2279,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2292,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{19}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -2203,7 +2341,7 @@ var File_plimsoll_decision_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xb8\x06\n" +
+	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\x99\a\n" +
 	"\x06Ledger\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -2223,7 +2361,11 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"priorities\x12O\n" +
 	"\x10cancelled_drains\x18\x0e \x03(\v2$.plimsoll.decision.v1.CancelledDrainR\x0fcancelledDrains\x126\n" +
 	"\bobserved\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\bobserved\x123\n" +
-	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\x126\n" +
+	"\x06stalls\x18\x10 \x03(\v2\x1b.plimsoll.decision.v1.StallR\x06stalls\x12@\n" +
+	"\vgroup_lists\x18\x14 \x03(\v2\x1f.plimsoll.decision.v1.GroupListR\n" +
+	"groupLists\x12\x1d\n" +
+	"\n" +
+	"shed_steps\x18\x15 \x01(\rR\tshedSteps\x126\n" +
 	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\"\xda\t\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
@@ -2309,7 +2451,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\x122\n" +
 	"\x06failed\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x06failed\x12\x12\n" +
 	"\x04code\x18\x04 \x01(\tR\x04code\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"\xa4\x04\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\xed\x04\n" +
 	"\fNodeTemplate\x12A\n" +
 	"\vallocatable\x18\x01 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\vallocatable\x12;\n" +
 	"\bcapacity\x18\x02 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\bcapacity\x12F\n" +
@@ -2317,13 +2459,17 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x06taints\x18\x04 \x03(\v2\x1b.plimsoll.provider.v1.TaintR\x06taints\x12Y\n" +
 	"\rvolume_limits\x18\x05 \x03(\v24.plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntryR\fvolumeLimits\x12@\n" +
 	"\vstatic_pods\x18\x06 \x01(\v2\x1f.plimsoll.decision.v1.ResourcesR\n" +
-	"staticPods\x1a9\n" +
+	"staticPods\x12G\n" +
+	"\rshared_labels\x18\a \x01(\v2\".plimsoll.decision.v1.SharedLabelsR\fsharedLabels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
 	"\x11VolumeLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x9e\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\":\n" +
+	"\fSharedLabels\x12\x12\n" +
+	"\x04base\x18\x01 \x01(\x06R\x04base\x12\x16\n" +
+	"\x06picked\x18\x02 \x01(\fR\x06picked\"\x9e\x01\n" +
 	"\bUnneeded\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
@@ -2381,7 +2527,7 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\bnode_uid\x18\x02 \x01(\tR\anodeUid\x12\x10\n" +
 	"\x03add\x18\x03 \x01(\bR\x03add\x12\x16\n" +
 	"\x06effect\x18\x04 \x01(\tR\x06effect\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x95\x02\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xb4\x02\n" +
 	"\bPurchase\x12\x12\n" +
 	"\x04pods\x18\x01 \x01(\x06R\x04pods\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12.\n" +
@@ -2393,7 +2539,11 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
 	"empty_node\x18\a \x01(\tR\temptyNode\x12;\n" +
 	"\vempty_since\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"emptySince\"\xff\x01\n" +
+	"emptySince\x12\x1d\n" +
+	"\n" +
+	"group_list\x18\f \x01(\rR\tgroupList\"!\n" +
+	"\tGroupList\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xff\x01\n" +
 	"\vReplacement\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x124\n" +
@@ -2428,7 +2578,7 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
@@ -2443,99 +2593,103 @@ var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(*Slots)(nil),                 // 10: plimsoll.decision.v1.Slots
 	(*Backoff)(nil),               // 11: plimsoll.decision.v1.Backoff
 	(*NodeTemplate)(nil),          // 12: plimsoll.decision.v1.NodeTemplate
-	(*Unneeded)(nil),              // 13: plimsoll.decision.v1.Unneeded
-	(*CancelledDrain)(nil),        // 14: plimsoll.decision.v1.CancelledDrain
-	(*Removal)(nil),               // 15: plimsoll.decision.v1.Removal
-	(*DrainRules)(nil),            // 16: plimsoll.decision.v1.DrainRules
-	(*Stall)(nil),                 // 17: plimsoll.decision.v1.Stall
-	(*Cursor)(nil),                // 18: plimsoll.decision.v1.Cursor
-	(*TaintChange)(nil),           // 19: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 20: plimsoll.decision.v1.Purchase
-	(*Replacement)(nil),           // 21: plimsoll.decision.v1.Replacement
-	nil,                           // 22: plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	nil,                           // 23: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 24: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*StorageCapacity)(nil),       // 26: plimsoll.decision.v1.StorageCapacity
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Resources)(nil),             // 28: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 29: plimsoll.provider.v1.Taint
+	(*SharedLabels)(nil),          // 13: plimsoll.decision.v1.SharedLabels
+	(*Unneeded)(nil),              // 14: plimsoll.decision.v1.Unneeded
+	(*CancelledDrain)(nil),        // 15: plimsoll.decision.v1.CancelledDrain
+	(*Removal)(nil),               // 16: plimsoll.decision.v1.Removal
+	(*DrainRules)(nil),            // 17: plimsoll.decision.v1.DrainRules
+	(*Stall)(nil),                 // 18: plimsoll.decision.v1.Stall
+	(*Cursor)(nil),                // 19: plimsoll.decision.v1.Cursor
+	(*TaintChange)(nil),           // 20: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 21: plimsoll.decision.v1.Purchase
+	(*GroupList)(nil),             // 22: plimsoll.decision.v1.GroupList
+	(*Replacement)(nil),           // 23: plimsoll.decision.v1.Replacement
+	nil,                           // 24: plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	nil,                           // 25: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 26: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*StorageCapacity)(nil),       // 28: plimsoll.decision.v1.StorageCapacity
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*Resources)(nil),             // 30: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 31: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
-	13, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
-	15, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
-	16, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	19, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	20, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	21, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
-	14, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
-	25, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
-	17, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
-	18, // 10: plimsoll.decision.v1.Ledger.cursors:type_name -> plimsoll.decision.v1.Cursor
-	7,  // 11: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	7,  // 12: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	9,  // 13: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	10, // 14: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	11, // 15: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	12, // 16: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	25, // 17: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	12, // 18: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	25, // 19: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	25, // 20: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	25, // 21: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	25, // 22: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	25, // 23: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
-	25, // 24: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	26, // 25: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
-	25, // 26: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
-	4,  // 27: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
-	12, // 28: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
-	5,  // 29: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
-	6,  // 30: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
-	25, // 31: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
-	22, // 32: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	25, // 33: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
-	25, // 34: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 35: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	8,  // 36: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	25, // 37: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	25, // 38: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	25, // 39: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	27, // 40: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	25, // 41: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	28, // 42: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	28, // 43: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	23, // 44: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	29, // 45: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	24, // 46: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	28, // 47: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	25, // 48: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	25, // 49: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 50: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	25, // 51: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	25, // 52: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	25, // 53: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	25, // 54: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	27, // 55: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	27, // 56: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	27, // 57: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	27, // 58: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	27, // 59: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	25, // 60: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	27, // 61: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	25, // 62: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
-	25, // 63: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	25, // 64: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	25, // 65: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	25, // 66: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	25, // 67: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	25, // 68: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	69, // [69:69] is the sub-list for method output_type
-	69, // [69:69] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	14, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
+	16, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
+	17, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
+	20, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	21, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	23, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	15, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
+	27, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	18, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
+	22, // 10: plimsoll.decision.v1.Ledger.group_lists:type_name -> plimsoll.decision.v1.GroupList
+	19, // 11: plimsoll.decision.v1.Ledger.cursors:type_name -> plimsoll.decision.v1.Cursor
+	7,  // 12: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	7,  // 13: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	9,  // 14: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	10, // 15: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	11, // 16: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	12, // 17: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	27, // 18: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	12, // 19: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	27, // 20: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	27, // 21: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	27, // 22: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	27, // 23: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	27, // 24: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	27, // 25: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	28, // 26: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
+	27, // 27: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
+	4,  // 28: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
+	12, // 29: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
+	5,  // 30: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
+	6,  // 31: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
+	27, // 32: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
+	24, // 33: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	27, // 34: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
+	27, // 35: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 36: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	8,  // 37: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	27, // 38: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	27, // 39: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	27, // 40: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	29, // 41: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	27, // 42: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	30, // 43: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	30, // 44: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	25, // 45: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	31, // 46: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	26, // 47: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	30, // 48: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	13, // 49: plimsoll.decision.v1.NodeTemplate.shared_labels:type_name -> plimsoll.decision.v1.SharedLabels
+	27, // 50: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	27, // 51: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 52: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	27, // 53: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	27, // 54: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	27, // 55: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	27, // 56: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	29, // 57: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	29, // 58: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	29, // 59: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	29, // 60: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	29, // 61: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	27, // 62: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	29, // 63: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	27, // 64: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
+	27, // 65: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	27, // 66: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	27, // 67: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	27, // 68: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	27, // 69: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	27, // 70: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -2550,7 +2704,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

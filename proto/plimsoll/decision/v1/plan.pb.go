@@ -123,6 +123,8 @@ type Plan struct {
 	Warnings []string `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Set by `plimsoll plan --add`.
 	WhatIf *WhatIf `protobuf:"bytes,20,opt,name=what_if,json=whatIf,proto3" json:"what_if,omitempty"`
+	// In a stream, how many entries were cut from each list, by the name of its field.
+	Omitted map[string]int32 `protobuf:"bytes,21,rep,name=omitted,proto3" json:"omitted,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The objects that could not be read whole, up to 500 of them.
 	SetAside      []*SetAside `protobuf:"bytes,30,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -239,6 +241,13 @@ func (x *Plan) GetWarnings() []string {
 func (x *Plan) GetWhatIf() *WhatIf {
 	if x != nil {
 		return x.WhatIf
+	}
+	return nil
+}
+
+func (x *Plan) GetOmitted() map[string]int32 {
+	if x != nil {
+		return x.Omitted
 	}
 	return nil
 }
@@ -937,7 +946,7 @@ type Status struct {
 	Halted string `protobuf:"bytes,1,opt,name=halted,proto3" json:"halted,omitempty"`
 	// All nodes, managed or not.
 	Nodes *NodeCounts `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	// Each group, in order of name.
+	// Each group, in order of name, but for those that unused_groups and omitted_groups count.
 	Groups []*GroupStatus `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The pods that the scheduler could not place.
 	UnschedulablePods int32 `protobuf:"varint,4,opt,name=unschedulable_pods,json=unschedulablePods,proto3" json:"unschedulable_pods,omitempty"`
@@ -958,7 +967,13 @@ type Status struct {
 	// The price of the targets of the groups whose price is known.
 	PricePerHour float64 `protobuf:"fixed64,12,opt,name=price_per_hour,json=pricePerHour,proto3" json:"price_per_hour,omitempty"`
 	// The earliest time at which a clock may change the decision with no change in the cluster.
-	Wake          *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=wake,proto3" json:"wake,omitempty"`
+	Wake *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=wake,proto3" json:"wake,omitempty"`
+	// In a stream, the groups that are not listed because they are empty and nothing is remembered of them.
+	UnusedGroups int32 `protobuf:"varint,20,opt,name=unused_groups,json=unusedGroups,proto3" json:"unused_groups,omitempty"`
+	// The other groups that are not listed, for lack of room. Those with least going on are left out first.
+	OmittedGroups int32 `protobuf:"varint,21,opt,name=omitted_groups,json=omittedGroups,proto3" json:"omitted_groups,omitempty"`
+	// What the ledger leaves out to stay within its limit. Empty when it is whole.
+	LedgerShed    string `protobuf:"bytes,22,opt,name=ledger_shed,json=ledgerShed,proto3" json:"ledger_shed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1082,6 +1097,27 @@ func (x *Status) GetWake() *timestamppb.Timestamp {
 		return x.Wake
 	}
 	return nil
+}
+
+func (x *Status) GetUnusedGroups() int32 {
+	if x != nil {
+		return x.UnusedGroups
+	}
+	return 0
+}
+
+func (x *Status) GetOmittedGroups() int32 {
+	if x != nil {
+		return x.OmittedGroups
+	}
+	return 0
+}
+
+func (x *Status) GetLedgerShed() string {
+	if x != nil {
+		return x.LedgerShed
+	}
+	return ""
 }
 
 // Limit is an amount with its bounds.
@@ -1633,7 +1669,7 @@ var File_plimsoll_decision_v1_plan_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x1fplimsoll/decision/v1/plan.proto\x12\x14plimsoll.decision.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\"\xf2\x05\n" +
+	"\x1fplimsoll/decision/v1/plan.proto\x12\x14plimsoll.decision.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\"\xf1\x06\n" +
 	"\x04Plan\x12:\n" +
 	"\tscale_ups\x18\x01 \x03(\v2\x1d.plimsoll.decision.v1.ScaleUpR\bscaleUps\x12@\n" +
 	"\vscale_downs\x18\x02 \x03(\v2\x1f.plimsoll.decision.v1.ScaleDownR\n" +
@@ -1651,8 +1687,12 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x1b.plimsoll.decision.v1.EventR\x06events\x12\x1a\n" +
 	"\bwarnings\x18\v \x03(\tR\bwarnings\x125\n" +
-	"\awhat_if\x18\x14 \x01(\v2\x1c.plimsoll.decision.v1.WhatIfR\x06whatIf\x12;\n" +
-	"\tset_aside\x18\x1e \x03(\v2\x1e.plimsoll.decision.v1.SetAsideR\bsetAside\"m\n" +
+	"\awhat_if\x18\x14 \x01(\v2\x1c.plimsoll.decision.v1.WhatIfR\x06whatIf\x12A\n" +
+	"\aomitted\x18\x15 \x03(\v2'.plimsoll.decision.v1.Plan.OmittedEntryR\aomitted\x12;\n" +
+	"\tset_aside\x18\x1e \x03(\v2\x1e.plimsoll.decision.v1.SetAsideR\bsetAside\x1a:\n" +
+	"\fOmittedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"m\n" +
 	"\bSetAside\x127\n" +
 	"\x06object\x18\x01 \x01(\v2\x1f.plimsoll.decision.v1.ObjectKeyR\x06object\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x16\n" +
@@ -1708,7 +1748,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x05Stats\x12%\n" +
 	"\x0edecide_seconds\x18\x01 \x01(\x01R\rdecideSeconds\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12\x12\n" +
-	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\x99\x06\n" +
+	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\x86\a\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\tR\x06halted\x126\n" +
 	"\x05nodes\x18\x02 \x01(\v2 .plimsoll.decision.v1.NodeCountsR\x05nodes\x129\n" +
@@ -1724,7 +1764,11 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	" \x01(\v2\x1b.plimsoll.decision.v1.LimitR\x06memory\x12\x1b\n" +
 	"\tmax_nodes\x18\v \x01(\x05R\bmaxNodes\x12$\n" +
 	"\x0eprice_per_hour\x18\f \x01(\x01R\fpricePerHour\x12.\n" +
-	"\x04wake\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x04wake\x1a<\n" +
+	"\x04wake\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x04wake\x12#\n" +
+	"\runused_groups\x18\x14 \x01(\x05R\funusedGroups\x12%\n" +
+	"\x0eomitted_groups\x18\x15 \x01(\x05R\romittedGroups\x12\x1f\n" +
+	"\vledger_shed\x18\x16 \x01(\tR\n" +
+	"ledgerShed\x1a<\n" +
 	"\x0eKeptNodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a?\n" +
@@ -1805,7 +1849,7 @@ func file_plimsoll_decision_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),                // 0: plimsoll.decision.v1.EventKind
 	(*Plan)(nil),                  // 1: plimsoll.decision.v1.Plan
@@ -1824,11 +1868,12 @@ var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(*GroupStatus)(nil),           // 14: plimsoll.decision.v1.GroupStatus
 	(*PolicyStatus)(nil),          // 15: plimsoll.decision.v1.PolicyStatus
 	(*Event)(nil),                 // 16: plimsoll.decision.v1.Event
-	nil,                           // 17: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	nil,                           // 18: plimsoll.decision.v1.Status.KeptNodesEntry
-	nil,                           // 19: plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	(*ObjectKey)(nil),             // 20: plimsoll.decision.v1.ObjectKey
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	nil,                           // 17: plimsoll.decision.v1.Plan.OmittedEntry
+	nil,                           // 18: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	nil,                           // 19: plimsoll.decision.v1.Status.KeptNodesEntry
+	nil,                           // 20: plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	(*ObjectKey)(nil),             // 21: plimsoll.decision.v1.ObjectKey
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	4,  // 0: plimsoll.decision.v1.Plan.scale_ups:type_name -> plimsoll.decision.v1.ScaleUp
@@ -1842,25 +1887,26 @@ var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	11, // 8: plimsoll.decision.v1.Plan.status:type_name -> plimsoll.decision.v1.Status
 	16, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
 	3,  // 10: plimsoll.decision.v1.Plan.what_if:type_name -> plimsoll.decision.v1.WhatIf
-	2,  // 11: plimsoll.decision.v1.Plan.set_aside:type_name -> plimsoll.decision.v1.SetAside
-	20, // 12: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
-	17, // 13: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	13, // 14: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	14, // 15: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
-	18, // 16: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
-	19, // 17: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	12, // 18: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
-	12, // 19: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
-	21, // 20: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
-	13, // 21: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	21, // 22: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
-	15, // 23: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
-	0,  // 24: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	17, // 11: plimsoll.decision.v1.Plan.omitted:type_name -> plimsoll.decision.v1.Plan.OmittedEntry
+	2,  // 12: plimsoll.decision.v1.Plan.set_aside:type_name -> plimsoll.decision.v1.SetAside
+	21, // 13: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
+	18, // 14: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	13, // 15: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	14, // 16: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
+	19, // 17: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
+	20, // 18: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	12, // 19: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
+	12, // 20: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
+	22, // 21: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
+	13, // 22: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	22, // 23: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
+	15, // 24: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
+	0,  // 25: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_plan_proto_init() }
@@ -1879,7 +1925,7 @@ func file_plimsoll_decision_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_plan_proto_rawDesc), len(file_plimsoll_decision_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -49,6 +51,10 @@ var zoneLabels = []string{"topology.ebs.csi.aws.com/zone", "topology.k8s.aws/zon
 // limits and prices; either may be nil. Elsewhere the groups are the node pools that labels name.
 // A member with no provider ID of its own is given one in place.
 func Groups(nodes []*pb.Node, stored *pb.Ledger, status *pb.Status) (*pb.Groups, string) {
+	if stored != nil {
+		stored = proto.CloneOf(stored)
+		ledger.Unpack(stored)
+	}
 	members, source := byLedger(nodes, stored), "Plimsoll's ledger"
 	if len(members) == 0 {
 		members, source = byPool(nodes), "node labels"
@@ -82,6 +88,9 @@ func Groups(nodes []*pb.Node, stored *pb.Ledger, status *pb.Status) (*pb.Groups,
 	warning := fmt.Sprintf("inferred %d node group(s) from %s", len(members), source)
 	if assumed > 0 {
 		warning += fmt.Sprintf(", assuming sizes from 0 to %d and no prices", assumedMax)
+	}
+	if unused := status.GetUnusedGroups(); unused > 0 {
+		return groups, fmt.Sprintf("%s; %d unused group(s) are missing; give --groups or --provider for the real ones", warning, unused)
 	}
 	return groups, warning + "; a group that has no nodes may be missing; give --groups or --provider for the real ones"
 }

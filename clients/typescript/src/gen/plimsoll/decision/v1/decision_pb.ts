@@ -268,7 +268,7 @@ export type SyncResponse = Message<"plimsoll.decision.v1.SyncResponse"> & {
   proposal?: Ledger;
 
   /**
-   * The round's plan. Its lists of pods and kept nodes may be cut short; its status is whole.
+   * The round's plan. Its lists are cut short to keep the response within 4 MiB; its status's sums are whole.
    *
    * @generated from field: plimsoll.decision.v1.Plan plan = 3;
    */

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/ledger.proto.
  */
 export const file_plimsoll_decision_v1_ledger: GenFile = /*@__PURE__*/
-  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIpUFCgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwSLQoHY3Vyc29ycxgeIAMoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkN1cnNvciLUBwoLR3JvdXBSZWNvcmQSDAoEbmFtZRgBIAEoCRIoCgRjYWxsGAIgASgLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIUCgxsYXBzZWRfY2FsbHMYAyABKAUSMgoOcmVjZW50X2dyb3d0aHMYBCADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsEg8KB21lbWJlcnMYBSADKAYSLwoIYXJyaXZhbHMYBiADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5BcnJpdmFsEioKBXNsb3RzGAcgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU2xvdHMSLgoHYmFja29mZhgIIAEoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJhY2tvZmYSMwoHbGVhcm5lZBgJIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIYChBkZXNjcmlwdGlvbl9oYXNoGAogASgGEjcKE2Rlc2NyaXB0aW9uX2NoYW5nZWQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjQKCGV4cGVjdGVkGAwgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEiwKCGxhc3RfYWRkGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtsYXN0X2RlbGV0ZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbGFzdF9mYWlsdXJlGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpsYXN0X3RhaW50GBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglsYXN0X3Nsb3QYESABKAQSOQoVbGFzdF92YW5pc2hlZF9mYWlsdXJlGBIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxjYWxsc19leHBpcmUYEyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjsKDG5vZGVfc3RvcmFnZRgUIAMoCzIlLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0b3JhZ2VDYXBhY2l0eRI3ChNub2RlX3N0b3JhZ2VfdW5zZWVuGBUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCghsZWFybmluZxgWIAEoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlYXJuaW5nIq4CCghMZWFybmluZxI1CglkZXNjcmliZWQYASABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSFQoNY2hhbmdlZF9mYWN0cxgCIAMoCRIxCglzaWdodGluZ3MYAyADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5TaWdodGluZxIvCgV6b25lcxgEIAMoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlpvbmVSZWNvcmQSEQoJd2l0bmVzc2VzGAUgASgFEhsKE25ld2VzdF93aXRuZXNzX3VuaXgYBiABKAMSMAoMdW5zZWVuX3NpbmNlGAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZsYXBzZWQYCCABKAgibQoIU2lnaHRpbmcSDAoEZmFjdBgBIAEoCRINCgV2YWx1ZRgCIAEoCRIOCgZhYnNlbnQYAyABKAgSDQoFbm9kZXMYBCABKAUSEwoLbmV3ZXN0X3VuaXgYBSABKAMSEAoIZGlzcHV0ZWQYBiABKAgiuAEKClpvbmVSZWNvcmQSDAoEbmFtZRgBIAEoCRI8CgZsYWJlbHMYAiADKAsyLC5wbGltc29sbC5kZWNpc2lvbi52MS5ab25lUmVjb3JkLkxhYmVsc0VudHJ5Ei8KC2VtcHR5X3NpbmNlGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIuUBCgRDYWxsEgoKAmlkGAEgASgJEi0KCW5vdF9hZnRlchgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoEa2luZBgDIAEoDjIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxLaW5kEgwKBGZyb20YBCABKAUSCgoCdG8YBSABKAUSNQoJaW5zdGFuY2VzGAYgAygLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbEluc3RhbmNlEg8KB3JlZnVzZWQYByABKAgSEgoKZmlyc3Rfc2xvdBgIIAEoBCIxCgxDYWxsSW5zdGFuY2USDAoEbmFtZRgBIAEoCRITCgtwcm92aWRlcl9pZBgCIAEoCSJ0CgdBcnJpdmFsEhAKCGluc3RhbmNlGAEgASgGEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEgwKBHNsb3QYBSABKAQidQoFU2xvdHMSDQoFY291bnQYASABKAUSKQoFc2luY2UYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmJvdWdodBgDIAEoCBIOCgZmYWlsZWQYBCABKAgSEgoKZmlyc3Rfc2xvdBgFIAEoBCKqAQoHQmFja29mZhIpCgV1bnRpbBgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoGbGVuZ3RoGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEioKBmZhaWxlZBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEY29kZRgEIAEoCRIPCgdtZXNzYWdlGAUgASgJIssDCgxOb2RlVGVtcGxhdGUSNAoLYWxsb2NhdGFibGUYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSMQoIY2FwYWNpdHkYAiABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMSPgoGbGFiZWxzGAMgAygLMi4ucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLkxhYmVsc0VudHJ5EisKBnRhaW50cxgEIAMoCzIbLnBsaW1zb2xsLnByb3ZpZGVyLnYxLlRhaW50EksKDXZvbHVtZV9saW1pdHMYBSADKAsyNC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUuVm9sdW1lTGltaXRzRW50cnkSNAoLc3RhdGljX3BvZHMYBiABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5SZXNvdXJjZXMaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARozChFWb2x1bWVMaW1pdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIncKCFVubmVlZGVkEgwKBG5vZGUYASABKAkSKQoFc2luY2UYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB3VucmVhZHkYAyABKAgSDwoHZHJ5X3J1bhgEIAEoCBIQCghub2RlX3VpZBgFIAEoCSJaCg5DYW5jZWxsZWREcmFpbhIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIsADCgdSZW1vdmFsEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSDQoFZ3JvdXAYAyABKAkSEAoIaW5zdGFuY2UYBCABKAkSEwoLcHJvdmlkZXJfaWQYBSABKAkSMQoFcGhhc2UYBiABKA4yIi5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsUGhhc2USDgoGcmVhc29uGAcgASgJEisKB3N0YXJ0ZWQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWVtcHR5GAkgASgIEg4KBmZvcmNlZBgKIAEoCBIPCgdmYWlsdXJlGAsgASgJEjIKDmV2aWN0aW5nX3NpbmNlGAwgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtldmljdF9maXJzdBgNIAMoCRIRCglwb2RzX2xlZnQYDiABKAUSLgoKcHJvZ3Jlc3NlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMwoPZGV0YWNoaW5nX3NpbmNlGBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLtAwoKRHJhaW5SdWxlcxJACh1ub2RlX2RlbGV0ZV9kZWxheV9hZnRlcl90YWludBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI7ChhtYXhfZ3JhY2VmdWxfdGVybWluYXRpb24YAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOAoVbWF4X3BvZF9ldmljdGlvbl90aW1lGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKG3NraXBfbm9kZXNfd2l0aF9zeXN0ZW1fcG9kcxgEIAEoCBIlCh1za2lwX25vZGVzX3dpdGhfbG9jYWxfc3RvcmFnZRgFIAEoCBIuCiZza2lwX25vZGVzX3dpdGhfY3VzdG9tX2NvbnRyb2xsZXJfcG9kcxgGIAEoCBInCh9leHBlbmRhYmxlX3BvZHNfcHJpb3JpdHlfY3V0b2ZmGAcgASgFEjYKE21heF9ub2RlX2RyYWluX3RpbWUYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SSQomYmxvY2tpbmdfc3lzdGVtX3BvZF9kaXNydXB0aW9uX3RpbWVvdXQYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24igQEKBVN0YWxsEg4KBmJ1ZGdldBgBIAEoCRIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVjb3VudBgDIAEoBRIvCgx0aW1lX2FsbG93ZWQYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iVAoGQ3Vyc29yEg4KBnNlYXJjaBgBIAEoCRIMCgRuZXh0GAIgASgJEiwKCGZpbmlzaGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJ0CgtUYWludENoYW5nZRIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEgsKA2FkZBgDIAEoCBIOCgZlZmZlY3QYBCABKAkSKAoEdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAizQEKCFB1cmNoYXNlEgwKBHBvZHMYASABKAYSDgoGZ3JvdXBzGAIgAygJEigKBHRpbWUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2Z1dGlsZV9ub2RlGAQgASgJEhAKCHByb3ZpZGVkGAUgASgFEg0KBXdhdmVzGAYgASgFEhIKCmVtcHR5X25vZGUYByABKAkSLwoLZW1wdHlfc2luY2UYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIskBCgtSZXBsYWNlbWVudBINCgVncm91cBgBIAEoCRINCgVub2RlcxgCIAMoCRIrCgdzdGFydGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtyZXRyeV9hZnRlchgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIcHJvcG9zZWQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCG5ld19ub2RlGAYgASgJKnYKCENhbGxLaW5kEhkKFUNBTExfS0lORF9VTlNQRUNJRklFRBAAEhIKDkNBTExfS0lORF9HUk9XEAESGwoXQ0FMTF9LSU5EX0NBTkNFTF9HUk9XVEgQAhIeChpDQUxMX0tJTkRfREVMRVRFX0lOU1RBTkNFUxADKrIBCgxSZW1vdmFsUGhhc2USHQoZUkVNT1ZBTF9QSEFTRV9VTlNQRUNJRklFRBAAEhoKFlJFTU9WQUxfUEhBU0VfRFJBSU5JTkcQARIZChVSRU1PVkFMX1BIQVNFX0RSQUlORUQQAhIaChZSRU1PVkFMX1BIQVNFX0RFTEVUSU5HEAMSFgoSUkVNT1ZBTF9QSEFTRV9HT05FEAQSGAoUUkVNT1ZBTF9QSEFTRV9GQUlMRUQQBUJIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
+  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIt8FCgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwSNAoLZ3JvdXBfbGlzdHMYFCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Hcm91cExpc3QSEgoKc2hlZF9zdGVwcxgVIAEoDRItCgdjdXJzb3JzGB4gAygLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuQ3Vyc29yItQHCgtHcm91cFJlY29yZBIMCgRuYW1lGAEgASgJEigKBGNhbGwYAiABKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsEhQKDGxhcHNlZF9jYWxscxgDIAEoBRIyCg5yZWNlbnRfZ3Jvd3RocxgEIAMoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSDwoHbWVtYmVycxgFIAMoBhIvCghhcnJpdmFscxgGIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFycml2YWwSKgoFc2xvdHMYByADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5TbG90cxIuCgdiYWNrb2ZmGAggASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQmFja29mZhIzCgdsZWFybmVkGAkgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEhgKEGRlc2NyaXB0aW9uX2hhc2gYCiABKAYSNwoTZGVzY3JpcHRpb25fY2hhbmdlZBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASNAoIZXhwZWN0ZWQYDCABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSLAoIbGFzdF9hZGQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2xhc3RfZGVsZXRlGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxsYXN0X2ZhaWx1cmUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmxhc3RfdGFpbnQYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCWxhc3Rfc2xvdBgRIAEoBBI5ChVsYXN0X3ZhbmlzaGVkX2ZhaWx1cmUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGNhbGxzX2V4cGlyZRgTIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASOwoMbm9kZV9zdG9yYWdlGBQgAygLMiUucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNhcGFjaXR5EjcKE25vZGVfc3RvcmFnZV91bnNlZW4YFSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKCGxlYXJuaW5nGBYgASgLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuTGVhcm5pbmcirgIKCExlYXJuaW5nEjUKCWRlc2NyaWJlZBgBIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIVCg1jaGFuZ2VkX2ZhY3RzGAIgAygJEjEKCXNpZ2h0aW5ncxgDIAMoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNpZ2h0aW5nEi8KBXpvbmVzGAQgAygLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuWm9uZVJlY29yZBIRCgl3aXRuZXNzZXMYBSABKAUSGwoTbmV3ZXN0X3dpdG5lc3NfdW5peBgGIAEoAxIwCgx1bnNlZW5fc2luY2UYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmxhcHNlZBgIIAEoCCJtCghTaWdodGluZxIMCgRmYWN0GAEgASgJEg0KBXZhbHVlGAIgASgJEg4KBmFic2VudBgDIAEoCBINCgVub2RlcxgEIAEoBRITCgtuZXdlc3RfdW5peBgFIAEoAxIQCghkaXNwdXRlZBgGIAEoCCK4AQoKWm9uZVJlY29yZBIMCgRuYW1lGAEgASgJEjwKBmxhYmVscxgCIAMoCzIsLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlpvbmVSZWNvcmQuTGFiZWxzRW50cnkSLwoLZW1wdHlfc2luY2UYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEi5QEKBENhbGwSCgoCaWQYASABKAkSLQoJbm90X2FmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCgRraW5kGAMgASgOMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbEtpbmQSDAoEZnJvbRgEIAEoBRIKCgJ0bxgFIAEoBRI1CglpbnN0YW5jZXMYBiADKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsSW5zdGFuY2USDwoHcmVmdXNlZBgHIAEoCBISCgpmaXJzdF9zbG90GAggASgEIjEKDENhbGxJbnN0YW5jZRIMCgRuYW1lGAEgASgJEhMKC3Byb3ZpZGVyX2lkGAIgASgJInQKB0Fycml2YWwSEAoIaW5zdGFuY2UYASABKAYSKQoFc2luY2UYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmJvdWdodBgDIAEoCBIOCgZmYWlsZWQYBCABKAgSDAoEc2xvdBgFIAEoBCJ1CgVTbG90cxINCgVjb3VudBgBIAEoBRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBISCgpmaXJzdF9zbG90GAUgASgEIqoBCgdCYWNrb2ZmEikKBXVudGlsGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgZsZW5ndGgYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoGZmFpbGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRjb2RlGAQgASgJEg8KB21lc3NhZ2UYBSABKAkihgQKDE5vZGVUZW1wbGF0ZRI0CgthbGxvY2F0YWJsZRgBIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxIxCghjYXBhY2l0eRgCIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxI+CgZsYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUuTGFiZWxzRW50cnkSKwoGdGFpbnRzGAQgAygLMhsucGxpbXNvbGwucHJvdmlkZXIudjEuVGFpbnQSSwoNdm9sdW1lX2xpbWl0cxgFIAMoCzI0LnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5Wb2x1bWVMaW1pdHNFbnRyeRI0CgtzdGF0aWNfcG9kcxgGIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxI5Cg1zaGFyZWRfbGFiZWxzGAcgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU2hhcmVkTGFiZWxzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASIsCgxTaGFyZWRMYWJlbHMSDAoEYmFzZRgBIAEoBhIOCgZwaWNrZWQYAiABKAwidwoIVW5uZWVkZWQSDAoEbm9kZRgBIAEoCRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHdW5yZWFkeRgDIAEoCBIPCgdkcnlfcnVuGAQgASgIEhAKCG5vZGVfdWlkGAUgASgJIloKDkNhbmNlbGxlZERyYWluEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiwAMKB1JlbW92YWwSDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRINCgVncm91cBgDIAEoCRIQCghpbnN0YW5jZRgEIAEoCRITCgtwcm92aWRlcl9pZBgFIAEoCRIxCgVwaGFzZRgGIAEoDjIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlbW92YWxQaGFzZRIOCgZyZWFzb24YByABKAkSKwoHc3RhcnRlZBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZW1wdHkYCSABKAgSDgoGZm9yY2VkGAogASgIEg8KB2ZhaWx1cmUYCyABKAkSMgoOZXZpY3Rpbmdfc2luY2UYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2V2aWN0X2ZpcnN0GA0gAygJEhEKCXBvZHNfbGVmdBgOIAEoBRIuCgpwcm9ncmVzc2VkGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9kZXRhY2hpbmdfc2luY2UYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIu0DCgpEcmFpblJ1bGVzEkAKHW5vZGVfZGVsZXRlX2RlbGF5X2FmdGVyX3RhaW50GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjsKGG1heF9ncmFjZWZ1bF90ZXJtaW5hdGlvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI4ChVtYXhfcG9kX2V2aWN0aW9uX3RpbWUYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwobc2tpcF9ub2Rlc193aXRoX3N5c3RlbV9wb2RzGAQgASgIEiUKHXNraXBfbm9kZXNfd2l0aF9sb2NhbF9zdG9yYWdlGAUgASgIEi4KJnNraXBfbm9kZXNfd2l0aF9jdXN0b21fY29udHJvbGxlcl9wb2RzGAYgASgIEicKH2V4cGVuZGFibGVfcG9kc19wcmlvcml0eV9jdXRvZmYYByABKAUSNgoTbWF4X25vZGVfZHJhaW5fdGltZRgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhJJCiZibG9ja2luZ19zeXN0ZW1fcG9kX2Rpc3J1cHRpb25fdGltZW91dBgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKBAQoFU3RhbGwSDgoGYnVkZ2V0GAEgASgJEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWNvdW50GAMgASgFEi8KDHRpbWVfYWxsb3dlZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJUCgZDdXJzb3ISDgoGc2VhcmNoGAEgASgJEgwKBG5leHQYAiABKAkSLAoIZmluaXNoZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wInQKC1RhaW50Q2hhbmdlEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSCwoDYWRkGAMgASgIEg4KBmVmZmVjdBgEIAEoCRIoCgR0aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLhAQoIUHVyY2hhc2USDAoEcG9kcxgBIAEoBhIOCgZncm91cHMYAiADKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZnV0aWxlX25vZGUYBCABKAkSEAoIcHJvdmlkZWQYBSABKAUSDQoFd2F2ZXMYBiABKAUSEgoKZW1wdHlfbm9kZRgHIAEoCRIvCgtlbXB0eV9zaW5jZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKZ3JvdXBfbGlzdBgMIAEoDSIaCglHcm91cExpc3QSDQoFbmFtZXMYASADKAkiyQEKC1JlcGxhY2VtZW50Eg0KBWdyb3VwGAEgASgJEg0KBW5vZGVzGAIgAygJEisKB3N0YXJ0ZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3JldHJ5X2FmdGVyGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghwcm9wb3NlZBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIbmV3X25vZGUYBiABKAkqdgoIQ2FsbEtpbmQSGQoVQ0FMTF9LSU5EX1VOU1BFQ0lGSUVEEAASEgoOQ0FMTF9LSU5EX0dST1cQARIbChdDQUxMX0tJTkRfQ0FOQ0VMX0dST1dUSBACEh4KGkNBTExfS0lORF9ERUxFVEVfSU5TVEFOQ0VTEAMqsgEKDFJlbW92YWxQaGFzZRIdChlSRU1PVkFMX1BIQVNFX1VOU1BFQ0lGSUVEEAASGgoWUkVNT1ZBTF9QSEFTRV9EUkFJTklORxABEhkKFVJFTU9WQUxfUEhBU0VfRFJBSU5FRBACEhoKFlJFTU9WQUxfUEhBU0VfREVMRVRJTkcQAxIWChJSRU1PVkFMX1BIQVNFX0dPTkUQBBIYChRSRU1PVkFMX1BIQVNFX0ZBSUxFRBAFQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
 
 /**
  * Ledger is all that Plimsoll remembers about a cluster. The server proposes it, the agent
@@ -54,7 +54,7 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
   revision: bigint;
 
   /**
-   * What is known of each group, in order of name.
+   * What is known of each group that is or lately was in use, in order of name.
    *
    * @generated from field: repeated plimsoll.decision.v1.GroupRecord groups = 5;
    */
@@ -130,6 +130,20 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
    * @generated from field: repeated plimsoll.decision.v1.Stall stalls = 16;
    */
   stalls: Stall[];
+
+  /**
+   * The long lists of groups that purchases share.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.GroupList group_lists = 20;
+   */
+  groupLists: GroupList[];
+
+  /**
+   * How many steps of forgetting it takes to keep the ledger within its limit. Zero for none.
+   *
+   * @generated from field: uint32 shed_steps = 21;
+   */
+  shedSteps: number;
 
   /**
    * Where the searches that have been cut short go on, in order of search.
@@ -770,6 +784,14 @@ export type NodeTemplate = Message<"plimsoll.decision.v1.NodeTemplate"> & {
    * @generated from field: plimsoll.decision.v1.Resources static_pods = 6;
    */
   staticPods?: Resources;
+
+  /**
+   * In a group's record, the labels that it has besides, in common with the record's first template:
+   * `learned` or, without that, `expected`.
+   *
+   * @generated from field: plimsoll.decision.v1.SharedLabels shared_labels = 7;
+   */
+  sharedLabels?: SharedLabels;
 };
 
 /**
@@ -778,6 +800,34 @@ export type NodeTemplate = Message<"plimsoll.decision.v1.NodeTemplate"> & {
  */
 export const NodeTemplateSchema: GenMessage<NodeTemplate> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_ledger, 10);
+
+/**
+ * SharedLabels picks some of another template's labels.
+ *
+ * @generated from message plimsoll.decision.v1.SharedLabels
+ */
+export type SharedLabels = Message<"plimsoll.decision.v1.SharedLabels"> & {
+  /**
+   * A hash of all that template's labels. If they have changed, this template is void.
+   *
+   * @generated from field: fixed64 base = 1;
+   */
+  base: bigint;
+
+  /**
+   * A bit for each of them in order of key, from the lowest bit of the first byte.
+   *
+   * @generated from field: bytes picked = 2;
+   */
+  picked: Uint8Array;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.SharedLabels.
+ * Use `create(SharedLabelsSchema)` to create a new message.
+ */
+export const SharedLabelsSchema: GenMessage<SharedLabels> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 11);
 
 /**
  * Unneeded is a node that could go. The agent gives it the soft taint.
@@ -826,7 +876,7 @@ export type Unneeded = Message<"plimsoll.decision.v1.Unneeded"> & {
  * Use `create(UnneededSchema)` to create a new message.
  */
 export const UnneededSchema: GenMessage<Unneeded> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 11);
+  messageDesc(file_plimsoll_decision_v1_ledger, 12);
 
 /**
  * CancelledDrain is a drain that was undone because its node was needed again.
@@ -861,7 +911,7 @@ export type CancelledDrain = Message<"plimsoll.decision.v1.CancelledDrain"> & {
  * Use `create(CancelledDrainSchema)` to create a new message.
  */
 export const CancelledDrainSchema: GenMessage<CancelledDrain> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 12);
+  messageDesc(file_plimsoll_decision_v1_ledger, 13);
 
 /**
  * Removal is a node on its way out. The agent keeps the hard taint on it for as long as the
@@ -988,7 +1038,7 @@ export type Removal = Message<"plimsoll.decision.v1.Removal"> & {
  * Use `create(RemovalSchema)` to create a new message.
  */
 export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 13);
+  messageDesc(file_plimsoll_decision_v1_ledger, 14);
 
 /**
  * DrainRules are the settings of the same names that the agent drains by.
@@ -1065,7 +1115,7 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
  * Use `create(DrainRulesSchema)` to create a new message.
  */
 export const DrainRulesSchema: GenMessage<DrainRules> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 14);
+  messageDesc(file_plimsoll_decision_v1_ledger, 15);
 
 /**
  * Stall is a disruption budget that held a drain up until its time ran out. For a while no drain
@@ -1108,7 +1158,7 @@ export type Stall = Message<"plimsoll.decision.v1.Stall"> & {
  * Use `create(StallSchema)` to create a new message.
  */
 export const StallSchema: GenMessage<Stall> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 15);
+  messageDesc(file_plimsoll_decision_v1_ledger, 16);
 
 /**
  * Cursor is how far a search has come that does not end in one round. Without it the search starts over.
@@ -1143,7 +1193,7 @@ export type Cursor = Message<"plimsoll.decision.v1.Cursor"> & {
  * Use `create(CursorSchema)` to create a new message.
  */
 export const CursorSchema: GenMessage<Cursor> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 16);
+  messageDesc(file_plimsoll_decision_v1_ledger, 17);
 
 /**
  * TaintChange adds or removes the taint atlassian.com/escalator.
@@ -1192,7 +1242,7 @@ export type TaintChange = Message<"plimsoll.decision.v1.TaintChange"> & {
  * Use `create(TaintChangeSchema)` to create a new message.
  */
 export const TaintChangeSchema: GenMessage<TaintChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 17);
+  messageDesc(file_plimsoll_decision_v1_ledger, 18);
 
 /**
  * Purchase ties a kind of pending pod to the groups that grew for it.
@@ -1208,7 +1258,7 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
   pods: bigint;
 
   /**
-   * The groups.
+   * The groups or, beside group_list, the first of them unless its name is long.
    *
    * @generated from field: repeated string groups = 2;
    */
@@ -1256,6 +1306,13 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
    * @generated from field: google.protobuf.Timestamp empty_since = 8;
    */
   emptySince?: Timestamp;
+
+  /**
+   * Which of the ledger's group_lists has its groups, from 1. Zero for none.
+   *
+   * @generated from field: uint32 group_list = 12;
+   */
+  groupList: number;
 };
 
 /**
@@ -1263,7 +1320,28 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
  * Use `create(PurchaseSchema)` to create a new message.
  */
 export const PurchaseSchema: GenMessage<Purchase> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 18);
+  messageDesc(file_plimsoll_decision_v1_ledger, 19);
+
+/**
+ * GroupList is the groups of one or more purchases.
+ *
+ * @generated from message plimsoll.decision.v1.GroupList
+ */
+export type GroupList = Message<"plimsoll.decision.v1.GroupList"> & {
+  /**
+   * Their names, in order.
+   *
+   * @generated from field: repeated string names = 1;
+   */
+  names: string[];
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.GroupList.
+ * Use `create(GroupListSchema)` to create a new message.
+ */
+export const GroupListSchema: GenMessage<GroupList> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 20);
 
 /**
  * Replacement is one cheaper node bought to take the pods of dearer ones.
@@ -1319,7 +1397,7 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
  * Use `create(ReplacementSchema)` to create a new message.
  */
 export const ReplacementSchema: GenMessage<Replacement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 19);
+  messageDesc(file_plimsoll_decision_v1_ledger, 21);
 
 /**
  * CallKind names a provider RPC.

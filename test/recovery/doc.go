@@ -1,0 +1,2 @@
+// Package recovery starts the real agent and server on what an earlier release left behind.
+package recovery
