@@ -199,7 +199,7 @@ func (v Value) Items() []Value {
 		v.Failf(tooManyVisits)
 		return nil
 	}
-	var items []Value
+	items := slices.Grow([]Value(nil), len(v.node.Content))
 	for i, node := range v.node.Content {
 		item := v.child(fmt.Sprintf("%s[%d]", v.path, i), node.Line, node)
 		if item.Present() || !v.skipNulls {

@@ -64,7 +64,11 @@ func TestAnObjectIsWholeUpToEachLimitAndItsStandInIsWithinAll(t *testing.T) {
 			return podWith(&pb.Constraints{Preferences: &pb.Preferences{Spreads: many(n, &pb.Spread{})}})
 		}},
 		{10_000, func(n int) object { return podWith(&pb.Constraints{NodeAffinity: nodes(n)}) }},
-		{511, func(n int) object { return &pb.Pod{OwnerName: strings.Repeat("x", n<<10)} }},
+		{512 << 10, func(n int) object { return &pb.Pod{OwnerName: strings.Repeat("x", n)} }},
+		{511, func(n int) object { return &pb.Pod{Labels: table(1, strings.Repeat("x", n<<10))} }},
+		{511, func(n int) object {
+			return podWith(&pb.Constraints{NodeSelector: table(1, strings.Repeat("x", n<<10))})
+		}},
 		{1000, func(n int) object { return &pb.Node{Labels: table(n, "")} }},
 		{256, func(n int) object { return &pb.Node{Taints: many(n, &providerv1.Taint{Key: keys.ToBeDeletedTaint})} }},
 		{1000, func(n int) object { return &pb.Node{Allocatable: &pb.Resources{Other: table(n, int64(1))}} }},

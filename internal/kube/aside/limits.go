@@ -43,15 +43,10 @@ type tally struct {
 // faultOf returns the first limit that the object passes, or nothing.
 func faultOf(object deltas.Object) string {
 	var t tally
-	sized, bytes := object, maxBytes
+	bytes := maxBytes
 	switch o := object.(type) {
 	case *pb.Pod:
 		t.pod(o)
-		// The names of its claims are left out, or the verdict would depend on which replica came first.
-		sized = &pb.Pod{
-			Spec: o.GetSpec(), Labels: o.GetLabels(), Annotations: o.GetAnnotations(), OwnerKind: o.GetOwnerKind(),
-			OwnerName: o.GetOwnerName(), LocalVolumes: o.GetLocalVolumes(), EphemeralClaims: o.GetEphemeralClaims(),
-		}
 	case *pb.Node:
 		t.node(o)
 	case *pb.DaemonSet:
@@ -86,8 +81,34 @@ func faultOf(object deltas.Object) string {
 	}
 	t.atMost(maxEntries, t.requirements, "terms and requirements in its selectors")
 	t.atMost(maxValues, t.values, "values in its selectors")
-	t.atMost(bytes, proto.Size(sized), "bytes that bear on scheduling")
+	t.atMost(bytes, sizeOf(object), "bytes that bear on scheduling")
 	return t.fault
+}
+
+// sizeOf adds a pod up by hand, since there can be very many and reflection is slow on maps. It leaves
+// out the names of its claims, or the verdict would depend on which replica came first.
+func sizeOf(object deltas.Object) int {
+	pod, isPod := object.(*pb.Pod)
+	if !isPod {
+		return proto.Size(object)
+	}
+	size := proto.Size(pod.GetSpec()) + len(pod.GetOwnerKind()) + len(pod.GetOwnerName()) + length(pod.GetLocalVolumes())
+	for _, table := range [...]map[string]string{pod.GetLabels(), pod.GetAnnotations()} {
+		for key, value := range table {
+			size += len(key) + len(value)
+		}
+	}
+	for _, claim := range pod.GetEphemeralClaims() {
+		size += proto.Size(claim)
+	}
+	return size
+}
+
+func length(texts []string) (sum int) {
+	for _, text := range texts {
+		sum += len(text)
+	}
+	return sum
 }
 
 func (t *tally) fail(fault string) {
@@ -131,11 +152,7 @@ func (t *tally) pod(pod *pb.Pod) {
 func (t *tally) podAlone(pod *pb.Pod) {
 	t.atMost(MaxVolumes, max(len(pod.GetClaims()), len(pod.GetEphemeralClaims())), "claims")
 	t.times(pod.GetCreatedUnix(), pod.GetStartedUnix(), pod.GetDeletedUnix())
-	var names int
-	for _, name := range pod.GetClaims() {
-		names += len(name)
-	}
-	t.atMost(maxBytes, names, "bytes in the names of its claims")
+	t.atMost(maxBytes, length(pod.GetClaims()), "bytes in the names of its claims")
 	for _, claim := range pod.GetEphemeralClaims() {
 		t.claim(claim)
 	}
