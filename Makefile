@@ -70,7 +70,7 @@ bench: ## Run the decision's benchmarks, for benchstat
 bench-server: ## Measure one server under many clusters
 	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./server $(BENCHFLAGS)
 
-bench-agent: ## Measure the agent on a large cluster
+bench-agent: ## Measure the agent, its warm standby and a takeover on a large cluster
 	go test -tags e2e -run '^$$' -bench LargeCluster -benchtime 3x -timeout 1h ./test/e2e/agent $(BENCHFLAGS)
 
 bench-peer: ## Measure on a real control plane; takes CLUSTER_AUTOSCALER=BINARY and WORKLOAD=NAME|FOLDER

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"path"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,7 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const nodes, pods = 5000, 150_000
+const podsPerNode = 30
 
 var (
 	//go:embed testdata/pod.yaml
@@ -32,18 +33,20 @@ var (
 	nodeYAML []byte
 )
 
-// largeCluster is a read-only API server that makes its objects as it sends them. A real one with
+// largeCluster is an API server that makes its nodes and pods as it sends them. A real one with
 // this many would need several times the memory and time of what is being measured.
 type largeCluster struct {
 	// streams says whether it offers streamed lists, as newer API servers do. If not, it pages.
 	streams bool
+	nodes   int
+	written *written
 	pod     corev1.Pod
 	node    corev1.Node
 	codec   *protobuf.Serializer
 }
 
-func newLargeCluster(streams bool) (*largeCluster, error) {
-	c := &largeCluster{streams: streams, codec: protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)}
+func newLargeCluster(nodes int, streams bool) (*largeCluster, error) {
+	c := &largeCluster{streams: streams, nodes: nodes, written: newWritten(), codec: protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)}
 	if err := yaml.UnmarshalStrict(podYAML, &c.pod); err != nil {
 		return nil, err
 	}
@@ -75,12 +78,12 @@ func (c *largeCluster) newNode(i int) runtime.Object {
 	return node
 }
 
-// newPod spreads 3,000 Deployments of 50 pods over 100 namespaces.
+// newPod makes Deployments of 50 pods, 30 to a namespace.
 func (c *largeCluster) newPod(i int) runtime.Object {
 	pod, app := c.pod, fmt.Sprint("checkout-", i/50)
 	pod.ObjectMeta = *c.pod.ObjectMeta.DeepCopy()
 	pod.Namespace, pod.Name, pod.UID = fmt.Sprint("team-", i/1500), fmt.Sprintf("%s-7d9f8b6c5d-%05d", app, i%50), types.UID(fmt.Sprintf("%036d", i))
-	pod.Labels["app.kubernetes.io/instance"], pod.OwnerReferences[0].Name, pod.Spec.NodeName = app, app+"-7d9f8b6c5d", nodeName(i%nodes)
+	pod.Labels["app.kubernetes.io/instance"], pod.OwnerReferences[0].Name, pod.Spec.NodeName = app, app+"-7d9f8b6c5d", nodeName(i%c.nodes)
 	return &pod
 }
 
@@ -102,12 +105,16 @@ func (c *largeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	)
 	switch kind.Kind {
 	case "Node":
-		count, object = nodes, c.newNode
+		count, object = c.nodes, c.newNode
 	case "Pod":
-		count, object = pods, c.newPod
+		count, object = c.nodes*podsPerNode, c.newPod
 	}
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
 	switch initial := query.Get("sendInitialEvents") == "true"; {
+	case r.Method != http.MethodGet || kind.Empty():
+		code, answer := c.written.serve(r)
+		w.WriteHeader(code)
+		err = c.codec.Encode(answer, w)
 	case query.Get("watch") != "true":
 		from, _ := strconv.Atoi(query.Get("continue"))
 		limit, _ := strconv.Atoi(query.Get("limit"))
@@ -119,8 +126,7 @@ func (c *largeCluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			err = c.stream(w, kind, count, object)
 		}
 		if err == nil {
-			w.(http.Flusher).Flush()
-			<-r.Context().Done()
+			err = c.idle(w, r, kind)
 		}
 	}
 	if err != nil {
@@ -142,7 +148,7 @@ func (c *largeCluster) page(w io.Writer, kind schema.GroupVersionKind, from, to,
 		return err
 	}
 	list.GetObjectKind().SetGroupVersionKind(kind)
-	list.(metav1.ListInterface).SetResourceVersion("1")
+	list.(metav1.ListInterface).SetResourceVersion(c.written.version())
 	if to < count {
 		list.(metav1.ListInterface).SetContinue(strconv.Itoa(to))
 	}
@@ -151,32 +157,59 @@ func (c *largeCluster) page(w io.Writer, kind schema.GroupVersionKind, from, to,
 
 func (c *largeCluster) stream(w io.Writer, kind schema.GroupVersionKind, count int, object func(int) runtime.Object) error {
 	out := bufio.NewWriterSize(w, 1<<20)
-	send := func(event string, object runtime.Object) error {
-		object.GetObjectKind().SetGroupVersionKind(kind)
-		raw, err := runtime.Encode(c.codec, object)
-		if err != nil {
-			return err
-		}
-		frame, err := (&metav1.WatchEvent{Type: event, Object: runtime.RawExtension{Raw: raw}}).Marshal()
-		if err != nil {
-			return err
-		}
-		_, err = out.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
-		return err
-	}
 	for i := range count {
-		if err := send("ADDED", object(i)); err != nil {
+		if err := c.send(out, "ADDED", kind, object(i)); err != nil {
 			return err
 		}
 	}
-	end, err := scheme.Scheme.New(kind)
-	if err != nil {
-		return err
-	}
-	end.(metav1.Object).SetResourceVersion("1")
-	end.(metav1.Object).SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-	if err := send("BOOKMARK", end); err != nil {
+	if err := c.bookmark(out, kind, map[string]string{metav1.InitialEventsAnnotationKey: "true"}); err != nil {
 		return err
 	}
 	return out.Flush()
+}
+
+// idle holds a watch open, and sends a bookmark two seconds before its timeout as a real server does.
+func (c *largeCluster) idle(w http.ResponseWriter, r *http.Request, kind schema.GroupVersionKind) error {
+	seconds, err := strconv.Atoi(r.URL.Query().Get("timeoutSeconds"))
+	if err != nil {
+		return err
+	}
+	pause := func(seconds int) bool {
+		w.(http.Flusher).Flush()
+		select {
+		case <-r.Context().Done():
+			return false
+		case <-time.After(time.Duration(seconds) * time.Second):
+			return true
+		}
+	}
+	if pause(seconds - 2) {
+		err = c.bookmark(w, kind, nil)
+		pause(2)
+	}
+	return err
+}
+
+func (c *largeCluster) bookmark(w io.Writer, kind schema.GroupVersionKind, annotations map[string]string) error {
+	mark, err := scheme.Scheme.New(kind)
+	if err != nil {
+		return err
+	}
+	mark.(metav1.Object).SetResourceVersion(c.written.version())
+	mark.(metav1.Object).SetAnnotations(annotations)
+	return c.send(w, "BOOKMARK", kind, mark)
+}
+
+func (c *largeCluster) send(w io.Writer, event string, kind schema.GroupVersionKind, object runtime.Object) error {
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	raw, err := runtime.Encode(c.codec, object)
+	if err != nil {
+		return err
+	}
+	frame, err := (&metav1.WatchEvent{Type: event, Object: runtime.RawExtension{Raw: raw}}).Marshal()
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+	return err
 }
