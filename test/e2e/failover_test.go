@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -81,6 +83,38 @@ func TestKilledDuringAScaleUp(t *testing.T) {
 			s.settle(s.running("web", 200), s.nodesReady(50), s.targetsAre(sizes{"general": 50}), s.history.nodesEverAre(50))
 		})
 	}
+}
+
+// Only a real API server shows that its versions can prove a cache fresh. The pods are too many to be
+// listed again. One keeps changing, since an old etcd gives a quiet kind no bookmark in time.
+func TestAWarmStandbyTakesOverWithoutListingThePods(t *testing.T) {
+	s := newScene(t, general)
+	for i := range 510 {
+		template := podOf("idle", "1")
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("idle-", i)}, Spec: template.Spec}
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/held"}}
+		_, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), pod, metav1.CreateOptions{})
+		s.must(err)
+	}
+	s.attach()
+	s.passRounds(1)
+	standby := s.startAgent("standby")
+	gauge := func(name string) condition {
+		return func() error { return exactly(name, int(s.metrics(standby).Sum(name)), 1) }
+	}
+	s.await(gauge("plimsoll_agent_warm_standby"))
+
+	s.agent.Kill()
+	s.await(gauge("plimsoll_agent_connected"), func() error {
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"at": %q}}}`, time.Now())
+		_, err := s.Client.CoreV1().Pods(metav1.NamespaceDefault).Patch(t.Context(), "idle-0", types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	if strings.Contains(standby.Log(), "listing again") {
+		t.Error("the new leader could not prove its cache fresh")
+	}
+	s.deploy("web", 8, "1")
+	s.settle(s.running("web", 8), s.targetsAre(sizes{"general": 2}), s.history.nodesEverAre(2))
 }
 
 func (s *scene) targetAtLeast(group string, want int) condition {
