@@ -14,6 +14,15 @@ type Set []uint64
 // New returns an empty set, which is never nil.
 func New(size int) Set { return make(Set, size/64+1) }
 
+// Full returns the set of all the numbers below the size.
+func Full(size int) Set {
+	s := New(size)
+	for n := range size {
+		s.Add(n)
+	}
+	return s
+}
+
 // Clone returns a copy.
 func (s Set) Clone() Set { return slices.Clone(s) }
 
@@ -75,10 +84,13 @@ func (s Set) Len() int { return s.Common(s) }
 func (s Set) Empty() bool { return !s.Meets(s) }
 
 // All yields the members in order. It passes over those that the loop takes out ahead of itself.
-func (s Set) All() iter.Seq[int] {
+func (s Set) All() iter.Seq[int] { return s.From(0) }
+
+// From is All for the members that are at least so large.
+func (s Set) From(least int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i := range s {
-			for word := s[i]; word != 0; word = word & (word - 1) & s[i] {
+		for i, below := least>>6, uint64(1)<<(least&63)-1; i < len(s); i, below = i+1, 0 {
+			for word := s[i] &^ below; word != 0; word = word & (word - 1) & s[i] {
 				if !yield(i<<6 + bits.TrailingZeros64(word)) {
 					return
 				}

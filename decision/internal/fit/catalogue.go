@@ -23,12 +23,9 @@ type Catalogue struct {
 
 // Catalogue indexes the templates.
 func (s *Sim) Catalogue(templates []*Template) *Catalogue {
-	c := &Catalogue{sim: s, templates: templates, ladders: make([]*ladder, len(s.Resources)), admitted: map[*nodeRule]bitset.Set{}}
-	c.all = c.None()
-	for at := range templates {
-		c.all.Add(at)
+	return &Catalogue{
+		sim: s, templates: templates, all: bitset.Full(len(templates)), ladders: make([]*ladder, len(s.Resources)), admitted: map[*nodeRule]bitset.Set{},
 	}
-	return c
 }
 
 // None returns a new, empty set.

@@ -17,6 +17,8 @@ type Finder struct {
 	byTrait    map[trait]*lane
 	// seats are, by slot, a node's places in those lanes.
 	seats [][]seat
+	// future is nil unless the Finder has a catalogue.
+	future *futureNodes
 }
 
 type seat struct {
@@ -48,6 +50,7 @@ func (f *Finder) Add(node *Node) {
 		f.all.rebuild()
 	}
 	f.refresh(node.slot, true)
+	f.future.add(node)
 }
 
 // Find returns the first node that fits, starting at a place in the list and wrapping round, and
@@ -82,6 +85,11 @@ func (f *Finder) search(needs *Needs, from, to int) int {
 				return slot
 			}
 			from = f.registered
+		}
+	}
+	if from >= f.registered && from < to {
+		if slot, few := f.searchFuture(needs, from, to); few {
+			return slot
 		}
 	}
 	return f.all.first(needs, obstacles, from, to)
@@ -124,6 +132,7 @@ func (f *Finder) laneOf(t trait) *lane {
 }
 
 func (f *Finder) dropLast() {
+	f.future.drop(f.all.nodes[len(f.all.nodes)-1])
 	f.all.nodes = f.all.nodes[:len(f.all.nodes)-1]
 	f.refresh(len(f.all.nodes), false)
 }

@@ -182,6 +182,7 @@ func (c *Catalogue) tolerated(rule *nodeRule, found bitset.Set) bitset.Set {
 		c.sim.Work.Spend(2 + len(rule.tolerations))
 		if taint := rule.untolerated(&c.templates[at].blank); taint != nil {
 			found.Drop(c.answeringAlike(c.byTaint[[2]string{taint.GetKey(), taint.GetEffect()}], asked, taint.GetValue()))
+			found.Delete(at) // It may have the key twice, and the other value be one that is named.
 			left.Keep(found)
 		} else {
 			left.Drop(c.withValue(&c.byTaints, c.taintsOf[at]))

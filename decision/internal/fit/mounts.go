@@ -109,7 +109,7 @@ func (m *mounts) bind(node *Node) {
 			s.taken[volume] = c
 			c.holds++
 			s.onUndo(func() {
-				delete(s.taken, volume)
+				s.giveBack(volume)
 				c.holds--
 				s.freed++
 			})

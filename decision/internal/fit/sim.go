@@ -89,6 +89,9 @@ type Node struct {
 	// passing is what the passing pods request, by their ways. It is nil until there is one.
 	passing *[passingSets]Vector
 
+	// template is nil for a node that has registered.
+	template *Template
+
 	profile int // from 1; zero until asked for
 	vacated bool
 	finder  *Finder

@@ -25,6 +25,7 @@ func (s *Sim) Template(name string, from *pb.NodeTemplate, daemons []*index.Pod)
 		labels: from.GetLabels(), labelProfile: "template " + name,
 		taints: from.GetTaints(), volumeLimits: from.GetVolumeLimits(),
 	}}
+	t.blank.template = t
 	t.blank.Free.Add(s.Vector(from.GetStaticPods()), -1)
 	t.Daemons, t.Free = s.Vector(nil), slices.Clone(t.blank.Free)
 	for _, pod := range daemons {

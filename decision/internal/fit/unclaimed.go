@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -18,13 +19,54 @@ type unclaimed struct {
 	reserved map[string][]*pb.Volume
 	// offers are by all that a PVC asks for but its size.
 	offers map[string]*offer
+	// passed are the places of each taken volume that are no longer open.
+	passed map[*pb.Volume][]shelved
 }
 
 // offer is volumes that suit a PVC if they are large enough. Each list has the smallest first.
 type offer struct {
 	// local are those of one host, by its name.
 	local  map[string][]*pb.Volume
-	others []*pb.Volume
+	others []*shelf
+}
+
+// shelf is volumes that the same nodes reach.
+type shelf struct {
+	reach   *nodeRule
+	volumes []*pb.Volume
+	// open leaves out the places of the volumes that a search has found to be taken.
+	open bitset.Set
+}
+
+// shelved is a place on a shelf.
+type shelved struct {
+	*shelf
+	at int
+}
+
+func (s *storage) shelve(volumes []*pb.Volume) (shelves []*shelf) {
+	byReach := map[*nodeRule]*shelf{}
+	for _, volume := range volumes {
+		reach := s.reachOf(volume.GetNodeAffinity())
+		if byReach[reach] == nil {
+			byReach[reach] = &shelf{reach: reach}
+			shelves = append(shelves, byReach[reach])
+		}
+		byReach[reach].volumes = append(byReach[reach].volumes, volume)
+	}
+	for _, one := range shelves {
+		one.open = bitset.Full(len(one.volumes))
+	}
+	return shelves
+}
+
+// giveBack undoes the taking of a volume.
+func (s *storage) giveBack(volume *pb.Volume) {
+	delete(s.taken, volume)
+	for _, place := range s.unclaimed.passed[volume] {
+		place.open.Add(place.at)
+	}
+	delete(s.unclaimed.passed, volume)
 }
 
 func smallestFirst(a, b *pb.Volume) int {
@@ -35,7 +77,10 @@ func smallestFirst(a, b *pb.Volume) int {
 }
 
 func (s *storage) findUnclaimed() *unclaimed {
-	u := &unclaimed{byClass: map[string]*selector.Index[*pb.Volume]{}, reserved: map[string][]*pb.Volume{}, offers: map[string]*offer{}}
+	u := &unclaimed{
+		byClass: map[string]*selector.Index[*pb.Volume]{}, reserved: map[string][]*pb.Volume{},
+		offers: map[string]*offer{}, passed: map[*pb.Volume][]shelved{},
+	}
 	byClass := map[string][]*pb.Volume{}
 	for _, volume := range s.ix.PVs {
 		switch claim := volume.GetClaim(); {
@@ -64,7 +109,7 @@ func (s *storage) offerFor(key index.Key, source *pb.Claim) *offer {
 	u := s.unclaimed
 	for _, volume := range slices.SortedFunc(slices.Values(u.reserved[key.String()]), smallestFirst) {
 		if volume.GetStorageClass() == source.GetStorageClass() && volume.GetCapacity() >= source.GetRequest() && volume.GetBlock() == source.GetBlock() {
-			return &offer{others: []*pb.Volume{volume}}
+			return &offer{others: s.shelve([]*pb.Volume{volume})}
 		}
 	}
 	ofClass := u.byClass[source.GetStorageClass()]
@@ -94,14 +139,15 @@ func (s *storage) newOffer(ofClass *selector.Index[*pb.Volume], source *pb.Claim
 		return nil
 	}
 	slices.SortFunc(volumes, smallestFirst)
-	o := &offer{local: map[string][]*pb.Volume{}}
+	o, others := &offer{local: map[string][]*pb.Volume{}}, []*pb.Volume(nil)
 	for _, volume := range volumes {
 		if host, local := hostOf(volume); local {
 			o.local[host] = append(o.local[host], volume)
 		} else {
-			o.others = append(o.others, volume)
+			others = append(others, volume)
 		}
 	}
+	o.others = s.shelve(others)
 	return o
 }
 
@@ -122,19 +168,51 @@ func (s *storage) freeCandidate(c *pvc, node *Node, except []*pb.Volume) (smalle
 		return nil
 	}
 	host, _ := node.label(keys.Hostname)
-	for _, volumes := range [...][]*pb.Volume{c.candidates.local[host], c.candidates.others} {
-		from, _ := slices.BinarySearchFunc(volumes, c.request, func(v *pb.Volume, request int64) int { return cmp.Compare(v.GetCapacity(), request) })
-		for _, volume := range volumes[from:] {
-			if smallest != nil && smallestFirst(smallest, volume) < 0 {
-				break
-			}
-			s.spend(1)
-			if holder := s.taken[volume]; (holder == nil || holder == c) && !slices.Contains(except, volume) &&
-				s.judge(s.reachOf(volume.GetNodeAffinity()), node)&selected != 0 {
-				smallest = volume
-				break
-			}
+	free := func(volume *pb.Volume) bool {
+		s.spend(1)
+		holder := s.taken[volume]
+		return (holder == nil || holder == c) && !slices.Contains(except, volume)
+	}
+	local := c.candidates.local[host]
+	for _, volume := range local[c.firstLargeEnough(local):] {
+		if free(volume) && s.judge(s.reachOf(volume.GetNodeAffinity()), node)&selected != 0 {
+			smallest = volume
+			break
+		}
+	}
+	for _, one := range c.candidates.others {
+		if s.spend(1); s.judge(one.reach, node)&selected == 0 {
+			continue
+		}
+		if volume := s.firstFree(one, c, free); volume != nil && (smallest == nil || smallestFirst(volume, smallest) < 0) {
+			smallest = volume
 		}
 	}
 	return smallest
+}
+
+func (c *pvc) firstLargeEnough(volumes []*pb.Volume) int {
+	at, _ := slices.BinarySearchFunc(volumes, c.request, func(v *pb.Volume, request int64) int { return cmp.Compare(v.GetCapacity(), request) })
+	return at
+}
+
+func (s *storage) firstFree(on *shelf, c *pvc, free func(*pb.Volume) bool) *pb.Volume {
+	from := c.firstLargeEnough(on.volumes)
+	if c.holds > 0 { // What it has taken itself may be closed.
+		if at := slices.IndexFunc(on.volumes[from:], free); at >= 0 {
+			return on.volumes[from+at]
+		}
+		return nil
+	}
+	for at := range on.open.From(from) {
+		volume := on.volumes[at]
+		if free(volume) {
+			return volume
+		}
+		if s.taken[volume] != nil {
+			on.open.Delete(at)
+			s.unclaimed.passed[volume] = append(s.unclaimed.passed[volume], shelved{on, at})
+		}
+	}
+	return nil
 }
