@@ -78,10 +78,8 @@ func (r *round) pack() *scaleup.Packer {
 func (r *round) cancelDrains(nodes []*clusterstate.Node) bool {
 	for _, node := range nodes {
 		r.recorder.CancelDrain(node)
-		if node.State != clusterstate.Removing { // Something else may be removing it too.
-			r.demand.Stay(node)
-		}
 	}
+	r.demand.Stay()
 	return len(nodes) > 0
 }
 

@@ -74,9 +74,9 @@ func (l *List) Admit() (more bool) {
 	return slices.ContainsFunc(held, func(r *Request) bool { return !r.Held.Given() })
 }
 
-// Stay drops the requests of pods that need not leave the node after all.
-func (l *List) Stay(node *clusterstate.Node) {
-	l.Requests = slices.DeleteFunc(l.Requests, func(r *Request) bool { return r.From == node })
+// Stay drops the requests of pods that need not leave their nodes after all.
+func (l *List) Stay() {
+	l.Requests = slices.DeleteFunc(l.Requests, func(r *Request) bool { return r.From != nil && r.From.State != clusterstate.Removing })
 }
 
 // Admitted returns the pods of the requests that are not held back.

@@ -7,12 +7,17 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 )
 
+// OverQuota returns the requests that wait for their queues' headroom, and may yet get it in this round.
+func (l *List) OverQuota() []*Request {
+	return slices.DeleteFunc(slices.Clone(l.Requests), func(r *Request) bool { return r.Held.Code != reasons.QueueQuota || r.Final })
+}
+
 // ReassignHeadroom takes the queues' headroom from the requests that a packing had no place for, and
 // from those held back that would fare no better. If that admits no other request it changes
 // nothing, and reports false. why says why a pod had no place.
 func (l *List) ReassignHeadroom(unplaceable map[*index.Pod]bool, why func(*index.Pod) reasons.Why) bool {
 	overQuota := func(r *Request) bool { return r.Held.Code == reasons.QueueQuota }
-	if !slices.ContainsFunc(l.Requests, func(r *Request) bool { return overQuota(r) && !r.Final }) {
+	if len(l.OverQuota()) == 0 {
 		return false
 	}
 	queued := slices.DeleteFunc(slices.Clone(l.Requests), func(r *Request) bool { return !r.Queued })

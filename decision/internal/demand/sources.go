@@ -18,6 +18,7 @@ func PendingPods(s *clusterstate.State) []*Request {
 // scale-up delay of any other ends.
 func Asking(s *clusterstate.State, chosen func(*index.Pod) bool) (pods []*index.Pod) {
 	for _, pod := range s.Index.Unbound.Pods {
+		s.Work.Spend(2)
 		if !chosen(pod) {
 			continue
 		}

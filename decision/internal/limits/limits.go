@@ -34,6 +34,8 @@ type Share []int64
 type Totals struct {
 	state  *clusterstate.State
 	bounds []bound
+	// waived counts the new nodes that --max-nodes-per-scaleup does not.
+	waived int
 }
 
 type bound struct {
@@ -141,10 +143,14 @@ func (t *Totals) Headroom() []int64 {
 // LeftInRound is how many more nodes --max-nodes-per-scaleup and the limit on upcoming nodes allow. It is
 // negative when more have been counted. Those caps only put a purchase off, so nothing else here but Ceiling heeds them.
 func (t *Totals) LeftInRound() int {
-	return min(t.perScaleUp(), t.state.MayBuy) - int(t.bounds[nodes].most-t.bounds[nodes].found)
+	return min(t.PerScaleUp()+t.waived, t.state.MayBuy) - int(t.bounds[nodes].most-t.bounds[nodes].found)
 }
 
-func (t *Totals) perScaleUp() int { return cmp.Or(t.state.Settings.MaxNodesPerScaleUp, math.MaxInt32) }
+// PerScaleUp is --max-nodes-per-scaleup, or a very large number if there is none.
+func (t *Totals) PerScaleUp() int { return cmp.Or(t.state.Settings.MaxNodesPerScaleUp, math.MaxInt32) }
+
+// Waive leaves new nodes out of --max-nodes-per-scaleup or, with a negative count, takes that back.
+func (t *Totals) Waive(count int) { t.waived += count }
 
 // Allows reports whether one more such node keeps under every total's ceiling.
 func (t *Totals) Allows(share Share) bool { return t.Scarce(share) < 0 }
@@ -154,7 +160,7 @@ func (t *Totals) Ceiling(share Share) reasons.Why {
 	if i := t.Scarce(share); i >= 0 {
 		return t.bounds[i].why(reasons.ClusterLimit, "another node would pass")
 	}
-	if t.LeftInRound() <= 0 && t.state.MayBuy < t.perScaleUp() {
+	if t.LeftInRound() <= 0 && t.state.MayBuy < t.PerScaleUp()+t.waived {
 		return reasons.Why{Code: reasons.ClusterLimit, Detail: fmt.Sprintf("a cluster may await only %d nodes at once", t.state.MaxUpcoming)}
 	}
 	if t.LeftInRound() <= 0 {

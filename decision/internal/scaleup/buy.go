@@ -5,7 +5,6 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/demand"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/decision/internal/order"
 )
 
 // Buy opens the nodes that requests order, and then new ones for the pods that still have no place.
@@ -59,35 +58,6 @@ func (p *Packer) serveAlike(podGroups []*equivalenceGroup) {
 	}
 	p.buyFor(podGroups)
 	p.reachZones(podGroups)
-}
-
-// cutToCap leaves the nodes beyond --max-nodes-per-scaleup, and their pods, to the next round. The
-// packing is made without that cap, so that it does not change what is cheapest.
-func (p *Packer) cutToCap() {
-	keep := max(len(p.bought)+p.Totals.LeftInRound(), 0)
-	if keep >= len(p.bought) {
-		return
-	}
-	cutNodes, cutPods := make([]bool, len(p.Model.Nodes)), map[*index.Pod]bool{}
-	for _, node := range p.bought[keep:] {
-		cutNodes[node.ID] = true
-		p.count(node.option, -1)
-	}
-	p.bought = p.bought[:keep]
-	p.placed = slices.DeleteFunc(p.placed, func(placed placement) bool {
-		if cutNodes[placed.node.ID] {
-			p.Model.RemovePod(p.Model.Needs(placed.pod), placed.node)
-			cutPods[placed.pod] = true
-		}
-		return cutNodes[placed.node.ID]
-	})
-	for _, eg := range p.podGroups {
-		placed := eg.pods[:eg.next]
-		slices.SortStableFunc(placed, func(a, b *index.Pod) int { return order.TrueFirst(!cutPods[a], !cutPods[b]) })
-		if first := slices.IndexFunc(placed, func(pod *index.Pod) bool { return cutPods[pod] }); first >= 0 {
-			eg.next = first
-		}
-	}
 }
 
 // buyFor buys for the equivalence groups, a part at a time if they are very many.

@@ -124,6 +124,9 @@ func (p *Packer) open(o *option) *newNode {
 func (p *Packer) count(o *option, nodes int) {
 	o.bought, o.size, o.inZone = o.bought+nodes, o.size+nodes, o.inZone+nodes
 	p.Totals.Add(o.share, nodes)
+	if !p.capped(o.stock) {
+		p.Totals.Waive(nodes)
+	}
 }
 
 // order opens the nodes that requests ask of groups outright, as far as the limits allow.

@@ -52,6 +52,8 @@ type Packer struct {
 	placed   []placement
 	bought   []*newNode
 	opened   int
+	// cut is set when the round's cap has left nodes out.
+	cut bool
 
 	purchases   purchases
 	ineffective []*index.Pod
@@ -71,10 +73,15 @@ type equivalenceGroup struct {
 	needs        *fit.Needs
 	independent  bool
 	gpu          bool
-	weight       float64
+	priority     int32
+	// constrained is set if anything but room limits where the pods go.
+	constrained bool
+	weight      float64
 	// seeks is nil unless some pod would meet its required affinity.
 	seeks  *sought
 	cohort *cohort
+	// request is set when all the pods belong to one atomic request, and are served in its turn.
+	request *demand.Request
 	// cursor is where in the finder the last one went.
 	cursor int
 	// holding and suited are what the packer's methods of those names return, kept if it is independent.
@@ -82,8 +89,7 @@ type equivalenceGroup struct {
 	worth           float64
 }
 
-func (eg *equivalenceGroup) left() int       { return eg.wanted - eg.next }
-func (eg *equivalenceGroup) priority() int32 { return eg.pods[0].Spec().GetPriority() }
+func (eg *equivalenceGroup) left() int { return eg.wanted - eg.next }
 
 type placement struct {
 	podGroup *equivalenceGroup
@@ -103,6 +109,7 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 	p.prepare(p.recallPurchases(pods))
 	if len(p.podGroups) > 0 {
 		p.finder = model.Finder(p.roomInOrder())
+		p.finder.Consult(p.catalogue)
 		p.useRoom(p.podGroups)
 	}
 	return p
@@ -147,23 +154,22 @@ func (p *Packer) groupPods(pods []*index.Pod) (podGroups []*equivalenceGroup) {
 	const bytesPerMilliCPU = 4 << 30 / 1000
 	for _, eg := range podGroups {
 		slices.SortFunc(eg.pods, index.OldestFirst)
-		eg.wanted = len(eg.pods)
+		spec := eg.pods[0].Spec()
+		eg.wanted, eg.priority = len(eg.pods), spec.GetPriority()
+		eg.constrained = !eg.independent || len(spec.GetConstraints().GetNodeSelector()) > 0 || spec.GetConstraints().GetNodeAffinity() != nil
 		eg.weight = float64(eg.needs.Request[fit.CPU]) + float64(eg.needs.Request[fit.Memory])/bytesPerMilliCPU
-		eg.gpu = slices.ContainsFunc(p.gpus, func(a clusterstate.Accelerators) bool { return a.In(eg.pods[0].Spec().GetRequests()) > 0 })
+		eg.gpu = slices.ContainsFunc(p.gpus, func(a clusterstate.Accelerators) bool { return a.In(spec.GetRequests()) > 0 })
 	}
 	slices.SortFunc(podGroups, func(a, b *equivalenceGroup) int {
-		return cmp.Or(
-			cmp.Compare(b.priority(), a.priority()), order.TrueFirst(a.gpu, b.gpu), order.TrueFirst(a.constrained(), b.constrained()),
-			cmp.Compare(b.weight, a.weight), index.OldestFirst(a.pods[0], b.pods[0]),
-		)
+		p.state.Work.Spend(1)
+		if c := cmp.Or(
+			cmp.Compare(b.priority, a.priority), order.TrueFirst(a.gpu, b.gpu), order.TrueFirst(a.constrained, b.constrained), cmp.Compare(b.weight, a.weight),
+		); c != 0 {
+			return c
+		}
+		return index.OldestFirst(a.pods[0], b.pods[0])
 	})
 	return podGroups
-}
-
-// constrained reports whether anything but room limits where the pods go.
-func (eg *equivalenceGroup) constrained() bool {
-	constraints := eg.pods[0].Spec().GetConstraints()
-	return !eg.independent || len(constraints.GetNodeSelector()) > 0 || constraints.GetNodeAffinity() != nil
 }
 
 // roomInOrder puts ready nodes before upcoming ones, plain before GPU, and full before empty, so

@@ -66,6 +66,7 @@ func (p *Packer) placements(asked []*option) []*pb.Placement {
 	}
 	slab, placements := make([]pb.Placement, len(p.placed)), make([]*pb.Placement, len(p.placed))
 	for i, placed := range p.placed {
+		p.state.Work.Spend(3)
 		one, node := &slab[i], nodes[placed.node.ID]
 		one.Pod, one.Node, one.NewInGroup, one.Slot = placed.pod.Key().String(), cmp.Or(node.name, placed.node.Name), node.group, node.slot
 		placements[i] = one

@@ -98,6 +98,8 @@ func (p *Packer) buyForCohort(c *cohort) {
 			}
 		}
 		o, start, left := p.options[at], p.checkpoint(), c.left()
+		const checksPerTrial = 100
+		p.Model.Checks += checksPerTrial
 		p.seatOnNew(c, o)
 		tried := p.trialSince(start)
 		tried.pods = float64(left - c.left())

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// tiersIfShort batches the equivalence groups by priority and, within one, puts first those with the fewest
-// groups to go to. It returns nothing unless a limit left out pods that a group could hold, and
-// that should have come before others, or the round's cap is about to.
+// tiersIfShort batches the equivalence groups by priority and, within one, puts first those that the round's
+// cap has kept waiting, and then those with the fewest groups to go to. It returns nothing unless a limit
+// left out pods that a group could hold, and that should have come before others, or the cap is about to.
 func (p *Packer) tiersIfShort(start checkpoint) [][]*equivalenceGroup {
 	if len(p.bought) == 0 {
 		return nil
@@ -24,8 +24,12 @@ func (p *Packer) tiersIfShort(start checkpoint) [][]*equivalenceGroup {
 			choices[eg] = p.holding(eg).Common(unblocked)
 		}
 	}
+	var seniority map[*equivalenceGroup]int
+	if capped {
+		seniority = p.seniority(start)
+	}
 	byNeed := func(a, b *equivalenceGroup) int {
-		return cmp.Or(cmp.Compare(b.priority(), a.priority()), cmp.Compare(choices[a], choices[b]))
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(seniority[b], seniority[a]), cmp.Compare(choices[a], choices[b]))
 	}
 	var tiers [][]*equivalenceGroup
 	for _, eg := range slices.SortedStableFunc(slices.Values(p.podGroups), byNeed) {

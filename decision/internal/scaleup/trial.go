@@ -17,7 +17,11 @@ func (p *Packer) Fork(requests ...*demand.Request) *Packer {
 
 // IfKept returns the packer that New would, had the nodes' drains been cancelled.
 func (p *Packer) IfKept(nodes []*clusterstate.Node) *Packer {
-	requests := slices.DeleteFunc(slices.Clone(p.requests), func(r *demand.Request) bool { return slices.Contains(nodes, r.From) })
+	kept := map[*clusterstate.Node]bool{}
+	for _, node := range nodes {
+		kept[node] = true
+	}
+	requests := slices.DeleteFunc(slices.Clone(p.requests), func(r *demand.Request) bool { return kept[r.From] })
 	return New(p.state.IfKept(nodes), p.priorities, requests)
 }
 

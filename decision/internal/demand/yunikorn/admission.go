@@ -99,6 +99,7 @@ func (l *Admission) enrolAll(s *clusterstate.State, asking []*index.Pod) {
 		l.findQueues(l.config, applications)
 	}
 	for _, app := range applications {
+		s.Work.Spend(20 * len(app.replicaGroups))
 		before := len(l.entries)
 		l.enrol(app)
 		if app.untold != nil && len(l.entries) > before {
@@ -133,6 +134,7 @@ func (l *Admission) Admit([]*demand.Request) {
 	var last shortage
 	var words string
 	for _, e := range l.entries {
+		l.state.Work.Spend(2 + len(e.asks))
 		if e.Final {
 			continue
 		}

@@ -61,6 +61,7 @@ func older(a, b *index.Pod) *index.Pod {
 // gatherApplications returns them oldest first.
 func (l *Admission) gatherApplications() []*application {
 	for _, replicas := range l.state.Index.ReplicaGroups {
+		l.state.Work.Spend(2 + len(replicas.Pods)/4)
 		if !scheduled(replicas.Pods[0]) {
 			continue
 		}
@@ -96,6 +97,7 @@ func (l *Admission) findQueues(config *Config, applications []*application) {
 		}
 		p, known := placements[s]
 		if !known {
+			l.state.Work.Spend(20 + 10*len(config.rules))
 			var path string
 			path, p.untold = config.place(s)
 			if p.untold == nil {
