@@ -50,6 +50,7 @@ type group struct {
 	Template struct {
 		Allocatable corev1.ResourceList `json:"allocatable"`
 		Labels      map[string]string   `json:"labels"`
+		Taints      []corev1.Taint      `json:"taints,omitempty"`
 	} `json:"template"`
 }
 

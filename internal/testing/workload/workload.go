@@ -33,6 +33,9 @@ var generators = map[string]func(*builder){
 	"budgets": budgets, "volumes": volumes, "claims": claims, "ports": ports, "devices": devices, "agents": agents,
 	"policies": policies, "draining": draining, "replacements": replacements, "sizes": sizes, "topologies": topologies,
 	"attachments": attachments, "fragments": fragments, "rollout": rollout,
+	"pools": manyPools, "dedicated": dedicated, "scarce": scarce, "wasteful": wasteful, "similar": similar, "priorities": priorities,
+	"limited": limited, "nowhere": nowhere, "scattered": scattered, "preferences": preferences, "stateful": stateful, "spanning": spanning,
+	"pairs": pairs, "flock": flock, "gangs": gangs, "queues": queues,
 }
 
 // Names lists the workloads.

@@ -69,6 +69,29 @@ func TestPackingsKeepToRoomStockAndBudget(t *testing.T) {
 	})
 }
 
+func TestAHurriedSearchPacksEverythingForAFewFillingsEachLoad(t *testing.T) {
+	check(t, func(r *rand.Rand) {
+		const kinds, bins = 30, 200
+		p := Problem{Budget: []int64{math.MaxInt32}, Hurried: true, Steps: new(int)}
+		for range bins {
+			free := []int64{16 + r.Int64N(4), 16 + r.Int64N(4)}
+			p.Bins = append(p.Bins, Bin{Free: free, Cost: float64(free[0] + free[1]), Stock: 1, Uses: []int64{1}})
+		}
+		anywhere := slices.Repeat([]bool{true}, bins)
+		for range kinds {
+			p.Items = append(p.Items, Item{Size: []int64{8 + r.Int64N(8), 8 + r.Int64N(8)}, Count: 1, Fits: anywhere, Opens: anywhere})
+		}
+		if _, left := audit(t, p, p.Solve(false)); left > 0 {
+			t.Fatalf("%d items are left out of %v", left, p)
+		}
+		hurried := *p.Steps
+		p.Hurried, *p.Steps = false, 0
+		if p.Solve(true); 2*hurried > *p.Steps {
+			t.Fatalf("it took %d steps, and one careful try takes %d", hurried, *p.Steps)
+		}
+	})
+}
+
 type openBin struct {
 	kind int
 	room []int64
