@@ -12,7 +12,7 @@ func TestWorkGrowsWithTheCluster(t *testing.T) {
 		"namespaces", "charts", "daemonsets", "starved", "selectors", "spreads", "taints", "labels", "budgets", "volumes", "claims",
 		"ports", "devices", "draining", "sizes", "topologies", "attachments", "fragments",
 		"catalogue", "exhausted", "pools", "dedicated", "scarce", "wasteful", "similar", "priorities", "limited", "nowhere",
-		"scattered", "preferences", "stateful", "spanning", "pairs", "flock", "gangs", "queues",
+		"scattered", "preferences", "stateful", "spanning", "pairs", "flock", "lodgers", "gangs", "queues",
 	} {
 		t.Run(name, func(t *testing.T) {
 			work := func(scale float64) int {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -14,6 +15,9 @@ type cohort struct {
 	seekers, anchors []*equivalenceGroup
 	// followers are the seekers that are no anchors.
 	followers []*equivalenceGroup
+	// lodgers are those of very many followers that need an anchor's very host, and so can gain only the node
+	// that one has just taken. roamers are the other seekers.
+	lodgers, roamers []*equivalenceGroup
 	// at is its place in the packer's cohorts.
 	at int
 }
@@ -24,6 +28,28 @@ func (c *cohort) left() (pods int) {
 		pods += eg.left()
 	}
 	return pods
+}
+
+// waits reports whether any of them has none.
+func (c *cohort) waits() bool {
+	for _, eg := range slices.Backward(c.seekers) {
+		if eg.left() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *cohort) sortOutLodgers() {
+	const many = 64
+	byHost := func(term *pb.AffinityTerm) bool { return term.GetTopologyKey() == keys.Hostname }
+	lodger := map[*equivalenceGroup]bool{}
+	for _, eg := range c.followers {
+		if len(c.followers) > many && slices.ContainsFunc(eg.pods[0].Spec().GetConstraints().GetAffinity(), byHost) {
+			lodger[eg], c.lodgers = true, append(c.lodgers, eg)
+		}
+	}
+	c.roamers = slices.DeleteFunc(slices.Clone(c.seekers), func(eg *equivalenceGroup) bool { return lodger[eg] })
 }
 
 // sought are the replica groups whose pods would meet a required affinity.
@@ -121,7 +147,10 @@ func findCohorts(podGroups []*equivalenceGroup) (cohorts []*cohort) {
 		} else {
 			c.followers = append(c.followers, eg)
 		}
-		eg.cohort = c
+		eg.cohort, eg.seeker = c, seeker[own]
+	}
+	for _, c := range cohorts {
+		c.sortOutLodgers()
 	}
 	return cohorts
 }

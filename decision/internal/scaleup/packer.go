@@ -78,8 +78,10 @@ type equivalenceGroup struct {
 	constrained bool
 	weight      float64
 	// seeks is nil unless some pod would meet its required affinity.
-	seeks  *sought
+	seeks *sought
+	// seeker is set if it is one in its cohort.
 	cohort *cohort
+	seeker bool
 	// request is set when all the pods belong to one atomic request, and are served in its turn.
 	request *demand.Request
 	// cursor is where in the finder the last one went.

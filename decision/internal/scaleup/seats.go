@@ -16,9 +16,9 @@ const assuredTries = 4
 // seat puts one anchor on the node and lets the seekers follow it, onto new nodes too if it may buy.
 // It returns the anchor's group or, having changed nothing, nil if no seeker gained a place.
 func (p *Packer) seat(c *cohort, node *fit.Node, buy bool) *equivalenceGroup {
-	left, tries := c.left(), 0
-	p.Model.Checks += (len(c.anchors) + len(c.seekers)) / 8
-	p.state.Work.Spend(1 + (len(c.anchors)+len(c.seekers))/8)
+	tries := 0
+	p.Model.Checks += len(c.anchors) / 8
+	p.state.Work.Spend(1 + len(c.anchors)/8)
 	for _, eg := range c.anchors {
 		if eg.left() == 0 || p.Model.Check(eg.needs, node) != fit.Fits {
 			continue
@@ -28,16 +28,32 @@ func (p *Packer) seat(c *cohort, node *fit.Node, buy bool) *equivalenceGroup {
 		}
 		start := p.checkpoint()
 		p.put(eg, node)
-		p.placeOnRoom(c.seekers)
+		p.lodge(c.lodgers, node)
+		p.placeOnRoom(c.roamers)
 		if buy {
-			p.buyFor(c.seekers)
+			p.buyFor(c.roamers)
 		}
-		if c.left() < left {
+		if slices.ContainsFunc(p.placed[start.placed:], func(placed placement) bool { return placed.podGroup.seeker }) {
 			return eg
 		}
 		p.rollBack(start)
 	}
 	return nil
+}
+
+// lodge fills the node with the pods. Once it has some, it tries fewer and fewer of those that follow, which are smaller.
+func (p *Packer) lodge(lodgers []*equivalenceGroup, node *fit.Node) {
+	const eachStep = 32
+	first, refused := len(p.placed), 0
+	for at := 0; at < len(lodgers); at += 1 + refused/eachStep {
+		eg := lodgers[at]
+		for eg.left() > 0 && p.Model.Check(eg.needs, node) == fit.Fits {
+			p.put(eg, node)
+		}
+		if eg.left() > 0 && len(p.placed) > first {
+			refused++
+		}
+	}
 }
 
 // seatOnRoom seats the cohort on nodes that are there or on the way. It does not spend the last
@@ -46,16 +62,16 @@ func (p *Packer) seatOnRoom(c *cohort) {
 	p.placeOnRoom(c.followers)
 	try := func(node *fit.Node) {
 		start := p.checkpoint()
-		if p.seat(c, node, false) != nil && c.left() > 0 &&
+		if p.seat(c, node, false) != nil && c.waits() &&
 			!slices.ContainsFunc(c.anchors, func(eg *equivalenceGroup) bool { return eg.left() > 0 && eg.seeks == nil }) {
 			p.rollBack(start)
 		}
 	}
 	nodes, at := p.finder.Nodes(), 0
-	for ; at < len(nodes) && c.left() > 0 && p.Model.Checks <= p.checkBudget; at++ {
+	for ; at < len(nodes) && c.waits() && p.Model.Checks <= p.checkBudget; at++ {
 		try(nodes[at])
 	}
-	for tries := 0; at < len(nodes) && c.left() > 0 && tries < assuredTries; tries++ {
+	for tries := 0; at < len(nodes) && c.waits() && tries < assuredTries; tries++ {
 		anchors := unplaced(c.anchors)
 		if len(anchors) == 0 {
 			return
@@ -79,7 +95,7 @@ func (p *Packer) buyForCohorts(podGroups []*equivalenceGroup) {
 	}
 	slices.SortFunc(cohorts, func(a, b *cohort) int { return a.at - b.at })
 	for _, c := range slices.Compact(cohorts) {
-		if c.left() > 0 {
+		if c.waits() {
 			p.buyForCohort(c)
 		}
 	}
@@ -169,7 +185,7 @@ func (p *Packer) promising(c *cohort, seats bitset.Set) bitset.Set {
 }
 
 func (p *Packer) seatOnNew(c *cohort, o *option) {
-	for c.left() > 0 && p.canGrow(o.stock) {
+	for c.waits() && p.canGrow(o.stock) {
 		if !p.available(o) {
 			o = o.next()
 		}

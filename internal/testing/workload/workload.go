@@ -35,7 +35,7 @@ var generators = map[string]func(*builder){
 	"attachments": attachments, "fragments": fragments, "rollout": rollout,
 	"pools": manyPools, "dedicated": dedicated, "scarce": scarce, "wasteful": wasteful, "similar": similar, "priorities": priorities,
 	"limited": limited, "nowhere": nowhere, "scattered": scattered, "preferences": preferences, "stateful": stateful, "spanning": spanning,
-	"pairs": pairs, "flock": flock, "gangs": gangs, "queues": queues,
+	"pairs": pairs, "flock": flock, "lodgers": lodgers, "gangs": gangs, "queues": queues,
 }
 
 // Names lists the workloads.
