@@ -171,21 +171,32 @@ func TestADrainForAReasonOfALaterReleaseIsNotCancelled(t *testing.T) {
 }
 
 func TestANodeThatRegistersAsItsMachineIsDeletedIsNotLeftBehind(t *testing.T) {
-	w := newWorld(t)
-	g := w.group("a", 4, 1)
-	w.pod("busy", 4000, w.node(g))
-	w.pending("web", 1, 4000)
-	w.decide()
-	w.obey()
-	late := w.launch(g)
-	w.after(time.Second)
-	w.after(w.settings.MaxNodeProvisionTime)
-	w.wantCall("a", deleteCall)
-	node := w.register(g, late, w.now, func(node *pb.Node) { node.Ready = false })
-	w.obey()
-	w.after(time.Second)
-	w.after(3 * time.Minute)
-	if removals := w.ledger.GetRemovals(); len(removals) != 1 || removals[0].GetNode() != node.GetName() {
-		t.Fatalf("the removals are %v", removals)
+	for name, roundsLate := range map[string]int{"seen at once": 0, "seen after the call has closed": 2} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			g := w.group("a", 4, 1)
+			w.pod("busy", 4000, w.node(g))
+			w.pending("web", 1, 4000)
+			w.decide()
+			w.obey()
+			late := w.launch(g)
+			w.after(time.Second)
+			w.after(w.settings.MaxNodeProvisionTime)
+			w.wantCall("a", deleteCall)
+			w.obey()
+			for range roundsLate {
+				w.after(time.Second)
+			}
+			node := w.register(g, late, w.now, func(node *pb.Node) { node.Ready = false })
+			w.after(time.Second)
+			w.after(3 * time.Minute)
+			if removals := w.ledger.GetRemovals(); len(removals) != 1 || removals[0].GetNode() != node.GetName() {
+				t.Fatalf("the removals are %v", removals)
+			}
+			w.after(time.Hour)
+			if left := w.ledger.GetGroups()[0].GetAbandoned(); len(left) > 0 {
+				t.Errorf("the ledger still remembers %v", left)
+			}
+		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -74,22 +75,35 @@ func (s *State) trackInstances(g *Group, grown *pb.Slots) {
 	slices.SortFunc(record.Arrivals, func(a, b *pb.Arrival) int { return cmp.Compare(a.GetInstance(), b.GetInstance()) })
 }
 
-// adoptLatecomers makes members of the nodes that registered while the call to delete their machines
-// was under way. No listing may ever show the two together, and the Node objects would be left for good.
-func (s *State) adoptLatecomers(g *Group) {
-	instances := g.record.GetCall().GetInstances()
-	if len(instances) == 0 {
+// abandonedMemory is far longer than a watch lags before it is replaced.
+const abandonedMemory = time.Hour
+
+// abandon remembers an instance that is to be deleted for never registering.
+func (s *State) abandon(g *Group, instance *providerv1.Instance) {
+	record, id := g.record, ledger.Hash(instance.GetProviderId())
+	if instance.GetProviderId() == "" {
 		return
 	}
+	ids := append(slices.DeleteFunc(record.Abandoned, func(other uint64) bool { return other == id }), id)
+	record.Abandoned, record.LastAbandoned = ids[max(len(ids)-maxDeletions, 0):], s.stamp()
+}
+
+// adoptLatecomers makes members of the nodes that turn up after their machines were given up. No
+// listing may ever show the two together, and the Node objects would be left for good.
+func (s *State) adoptLatecomers(g *Group) {
+	record := g.record
+	if len(record.GetAbandoned()) == 0 {
+		return
+	}
+	s.Work.Spend(len(s.Nodes))
 	for _, node := range s.Nodes {
-		id := node.Node.GetProviderId()
-		if id == "" || node.Group != nil || g.wasMember(node.ProviderIDHash) {
-			continue
+		if node.Group == nil && slices.Contains(record.GetAbandoned(), node.ProviderIDHash) && !g.wasMember(node.ProviderIDHash) {
+			record.Members = append(record.Members, node.ProviderIDHash)
+			slices.Sort(record.Members)
 		}
-		if slices.ContainsFunc(instances, func(instance *pb.CallInstance) bool { return instance.GetProviderId() == id }) {
-			g.record.Members = append(g.record.Members, node.ProviderIDHash)
-			slices.Sort(g.record.Members)
-		}
+	}
+	if !s.within(abandonedMemory, record.GetLastAbandoned()) {
+		record.Abandoned, record.LastAbandoned = nil, nil
 	}
 }
 

@@ -150,6 +150,7 @@ func (s *State) deletion(g *Group, room int) *pb.Call {
 	}
 	if len(failed) > 0 && !s.justRefused(g) {
 		for _, instance := range failed {
+			s.abandon(g, instance)
 			instances = append(instances, &pb.CallInstance{Name: instance.GetName(), ProviderId: instance.GetProviderId()})
 		}
 		s.announce(&pb.Event{

@@ -14,7 +14,7 @@ func (s *State) unused(g *Group) bool {
 	record := g.record
 	if g.Target > 0 || g.Min > 0 || g.Policy || len(g.Nodes) > 0 || g.leaving > 0 || g.buying > 0 ||
 		record.GetCall() != nil || record.GetBackoff() != nil || record.GetLearned() != nil ||
-		len(record.GetMembers())+len(record.GetArrivals())+len(record.GetSlots())+len(record.GetRecentGrowths()) > 0 ||
+		len(record.GetMembers())+len(record.GetArrivals())+len(record.GetSlots())+len(record.GetRecentGrowths())+len(record.GetAbandoned()) > 0 ||
 		len(record.GetNodeStorage())+len(record.GetLearning().GetZones())+len(record.GetLearning().GetSightings()) > 0 {
 		return false
 	}

@@ -394,7 +394,12 @@ type GroupRecord struct {
 	// When the group was left with no node to show that. It is forgotten a day later.
 	NodeStorageUnseen *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=node_storage_unseen,json=nodeStorageUnseen,proto3" json:"node_storage_unseen,omitempty"`
 	// How `learned` came about. Unset beside a template that was copied from a single node.
-	Learning      *Learning `protobuf:"bytes,22,opt,name=learning,proto3" json:"learning,omitempty"`
+	Learning *Learning `protobuf:"bytes,22,opt,name=learning,proto3" json:"learning,omitempty"`
+	// Hashes of the provider IDs of the instances last deleted for never registering. News of a node
+	// of theirs may still come.
+	Abandoned []uint64 `protobuf:"fixed64,23,rep,packed,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// When the last of those was given up. They are forgotten an hour later.
+	LastAbandoned *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=last_abandoned,json=lastAbandoned,proto3" json:"last_abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -579,6 +584,20 @@ func (x *GroupRecord) GetNodeStorageUnseen() *timestamppb.Timestamp {
 func (x *GroupRecord) GetLearning() *Learning {
 	if x != nil {
 		return x.Learning
+	}
+	return nil
+}
+
+func (x *GroupRecord) GetAbandoned() []uint64 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return nil
+}
+
+func (x *GroupRecord) GetLastAbandoned() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastAbandoned
 	}
 	return nil
 }
@@ -2366,7 +2385,8 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"groupLists\x12\x1d\n" +
 	"\n" +
 	"shed_steps\x18\x15 \x01(\rR\tshedSteps\x126\n" +
-	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\"\xda\t\n" +
+	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\"\xbb\n" +
+	"\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x04call\x18\x02 \x01(\v2\x1a.plimsoll.decision.v1.CallR\x04call\x12!\n" +
@@ -2392,7 +2412,9 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\fcalls_expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\vcallsExpire\x12H\n" +
 	"\fnode_storage\x18\x14 \x03(\v2%.plimsoll.decision.v1.StorageCapacityR\vnodeStorage\x12J\n" +
 	"\x13node_storage_unseen\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x11nodeStorageUnseen\x12:\n" +
-	"\blearning\x18\x16 \x01(\v2\x1e.plimsoll.decision.v1.LearningR\blearning\"\x8c\x03\n" +
+	"\blearning\x18\x16 \x01(\v2\x1e.plimsoll.decision.v1.LearningR\blearning\x12\x1c\n" +
+	"\tabandoned\x18\x17 \x03(\x06R\tabandoned\x12A\n" +
+	"\x0elast_abandoned\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\rlastAbandoned\"\x8c\x03\n" +
 	"\bLearning\x12@\n" +
 	"\tdescribed\x18\x01 \x01(\v2\".plimsoll.decision.v1.NodeTemplateR\tdescribed\x12#\n" +
 	"\rchanged_facts\x18\x02 \x03(\tR\fchangedFacts\x12<\n" +
@@ -2643,53 +2665,54 @@ var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
 	28, // 26: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
 	27, // 27: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
 	4,  // 28: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
-	12, // 29: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
-	5,  // 30: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
-	6,  // 31: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
-	27, // 32: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
-	24, // 33: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	27, // 34: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
-	27, // 35: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 36: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	8,  // 37: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	27, // 38: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	27, // 39: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	27, // 40: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	29, // 41: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	27, // 42: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	30, // 43: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	30, // 44: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	25, // 45: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	31, // 46: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	26, // 47: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	30, // 48: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	13, // 49: plimsoll.decision.v1.NodeTemplate.shared_labels:type_name -> plimsoll.decision.v1.SharedLabels
-	27, // 50: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	27, // 51: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 52: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	27, // 53: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	27, // 54: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	27, // 55: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	27, // 56: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	29, // 57: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	29, // 58: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	29, // 59: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	29, // 60: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	29, // 61: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	27, // 62: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	29, // 63: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	27, // 64: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
-	27, // 65: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	27, // 66: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	27, // 67: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	27, // 68: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	27, // 69: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	27, // 70: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	27, // 29: plimsoll.decision.v1.GroupRecord.last_abandoned:type_name -> google.protobuf.Timestamp
+	12, // 30: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
+	5,  // 31: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
+	6,  // 32: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
+	27, // 33: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
+	24, // 34: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	27, // 35: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
+	27, // 36: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 37: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	8,  // 38: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	27, // 39: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	27, // 40: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	27, // 41: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	29, // 42: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	27, // 43: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	30, // 44: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	30, // 45: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	25, // 46: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	31, // 47: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	26, // 48: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	30, // 49: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	13, // 50: plimsoll.decision.v1.NodeTemplate.shared_labels:type_name -> plimsoll.decision.v1.SharedLabels
+	27, // 51: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	27, // 52: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 53: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	27, // 54: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	27, // 55: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	27, // 56: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	27, // 57: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	29, // 58: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	29, // 59: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	29, // 60: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	29, // 61: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	29, // 62: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	27, // 63: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	29, // 64: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	27, // 65: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
+	27, // 66: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	27, // 67: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	27, // 68: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	27, // 69: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	27, // 70: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	27, // 71: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
