@@ -72,6 +72,9 @@ func (w *world) chooseOdds() {
 	}
 	// It needs a refusal, which is rare enough.
 	w.odds[copyRefused] = faults[copyRefused].most
+	if w.sabotage == noHeaders {
+		w.odds = [faultKinds]float64{refuseGrowth: faults[refuseGrowth].most, copyRefused: 1}
+	}
 }
 
 // delay is as often short as long.

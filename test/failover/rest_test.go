@@ -30,20 +30,24 @@ func (w *world) awaitRest() {
 	calmSince, restingSince := time.Now(), time.Now()
 	for pauses := 0; time.Since(restingSince) < restLength; {
 		time.Sleep(restCheck)
-		var wrong *violation
+		var wrong []*violation
 		var paused bool
 		w.cluster.With(func(s *simcluster.Store) { wrong, paused = w.audit.unrest(s, restingSince) })
 		switch {
-		case wrong == nil:
+		case len(wrong) == 0:
 			continue
 		case paused && pauses < mostPauses:
 			// Hours of idle rounds would cost more than the rest of the seed, and a pause has to outlive its agent anyway.
-			w.note("the agents are away until a pause has ended, as %s", wrong.detail)
+			w.note("the agents are away until a pause has ended, as %s", wrong[0].detail)
 			w.saw(pauseWaitedOut)
 			w.stopAgents(longestPause)
 			pauses, calmSince = pauses+1, time.Now()
 		case time.Since(calmSince) > settleLimit:
-			w.cluster.With(func(*simcluster.Store) { w.audit.report(wrong.property, "%s", wrong.detail) })
+			w.cluster.With(func(*simcluster.Store) {
+				for _, v := range wrong {
+					w.audit.report(v.property, "%s", v.detail)
+				}
+			})
 			return
 		}
 		restingSince = time.Now()
@@ -60,9 +64,9 @@ type census struct {
 	budgets []*policyv1.PodDisruptionBudget
 }
 
-// unrest returns what keeps the cluster from having been in the right state since the given time, or nil.
+// unrest returns all that keeps the cluster from having been in the right state since the given time.
 // It is paused if all that is left is to drain a node, and the ledger has put that off after a failure.
-func (a *auditor) unrest(s *simcluster.Store, since time.Time) (wrong *violation, paused bool) {
+func (a *auditor) unrest(s *simcluster.Store, since time.Time) (wrong []*violation, paused bool) {
 	c := census{
 		world: a.world, nodes: simcluster.All[*corev1.Node](s), pods: map[string][]*corev1.Pod{},
 		budgets: simcluster.All[*policyv1.PodDisruptionBudget](s),
@@ -72,14 +76,12 @@ func (a *auditor) unrest(s *simcluster.Store, since time.Time) (wrong *violation
 			c.pods[pod.Spec.NodeName] = append(c.pods[pod.Spec.NodeName], pod)
 		}
 	}
-	if wrong := cmp.Or(c.taintLeft(), c.orphan(), c.podWaiting(s), a.stillAtWork(since), c.policyMissed()); wrong != nil {
-		return wrong, false
-	}
+	spare, dear := c.unneededNode(), c.dearNode()
+	wrong = []*violation{c.orphan(), c.taintLeft(), c.podWaiting(s), a.stillAtWork(since), c.policyMissed()}
 	stalled := slices.ContainsFunc(a.ledger.GetStalls(), func(stall *pb.Stall) bool { return time.Since(stall.GetTime().AsTime()) < longestPause })
-	if wrong := c.unneededNode(); wrong != nil {
-		return wrong, stalled
-	}
-	return c.dearNode(), stalled || a.ledger.GetReplacement().GetRetryAfter().AsTime().After(time.Now())
+	putOff := a.ledger.GetReplacement().GetRetryAfter().AsTime().After(time.Now())
+	paused = cmp.Or(wrong...) == nil && (stalled || putOff && spare == nil)
+	return slices.DeleteFunc(append(wrong, spare, dear), func(v *violation) bool { return v == nil }), paused
 }
 
 func broken(p property, format string, args ...any) *violation {
