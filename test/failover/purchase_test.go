@@ -170,14 +170,13 @@ func (a *auditor) supply(p *purchase, v *view) map[string]int {
 	room := map[string]int{}
 	for _, g := range a.world.cloud.groups {
 		for _, m := range g.machines {
-			hardTainted, registered := v.hardTainted[m.name]
 			switch {
 			case g.pool != p.pool, m.order.purchase == p:
-			case m.state == deleting, m.crashed, p.going[m.name], hardTainted && !p.staying[m.name]:
+			case m.state == deleting, m.crashed, p.going[m.name], v.hardTainted[m.name] && !p.staying[m.name]:
 			case m.order.outOfStock && !m.launched.Before(p.decided):
 				// The cloud was saying that it could not be had.
-			case !registered && p.decided.Sub(m.order.purchase.decided) >= provisionTime:
-				// It has had its time to register.
+			case !v.ready[m.name] && p.decided.Sub(m.order.purchase.decided) >= provisionTime:
+				// It has had its time, and the server had not been told that it works.
 			default:
 				room[m.name] = nodeSize
 			}

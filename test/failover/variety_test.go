@@ -56,10 +56,10 @@ var policyFile = fmt.Sprintf(`node_groups:
   scale_up_cool_down_period: 10s
   soft_delete_grace_period: 15s
   hard_delete_grace_period: 45s
-  unhealthy_node_grace_period: 30s
+  unhealthy_node_grace_period: %s
   health_check_newest_nodes_percent: 100
   max_unhealthy_nodes_percent: 50
-`, poolLabel, growAbove, taintBelow)
+`, poolLabel, growAbove, taintBelow, provisionTime)
 
 var queueNames = []string{"root.etl", "root.training"}
 

@@ -15,8 +15,8 @@ import (
 // against a purchase, so that is what one is judged on.
 type view struct {
 	pods map[string]podView
-	// hardTainted has every node.
-	hardTainted map[string]bool
+	// hardTainted and ready are by node.
+	hardTainted, ready map[string]bool
 }
 
 type podView struct {
@@ -54,9 +54,11 @@ func (v *view) apply(delta *pb.Delta) {
 			delete(v.pods, key.GetName())
 		} else if key.GetKind() == pb.Kind_KIND_NODE {
 			delete(v.hardTainted, key.GetName())
+			delete(v.ready, key.GetName())
 		}
 	}
 	for _, node := range delta.GetNodes() {
+		v.ready[node.GetName()] = node.GetReady()
 		v.hardTainted[node.GetName()] = slices.ContainsFunc(node.GetTaints(), func(t *providerv1.Taint) bool { return t.GetKey() == keys.ToBeDeletedTaint })
 	}
 	for _, pod := range delta.GetPods() {
@@ -71,7 +73,7 @@ func (b *briefing) viewsAt(began time.Time) iter.Seq[*view] {
 	all := b.news
 	b.mu.Unlock()
 	return func(yield func(*view) bool) {
-		v := &view{pods: map[string]podView{}, hardTainted: map[string]bool{}}
+		v := &view{pods: map[string]podView{}, hardTainted: map[string]bool{}, ready: map[string]bool{}}
 		for i, one := range all {
 			if one.at.After(began) {
 				return
