@@ -34,8 +34,8 @@ type Model struct {
 func (s *State) AsItStands() *fit.Sim {
 	sim := fit.New(s.Index, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
-	}, nil, nil)
-	sim.Capacities, sim.Work = s.capacities, s.Work
+	}, nil, nil, s.Work)
+	sim.Capacities = s.capacities
 	return sim
 }
 
@@ -48,13 +48,13 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		offered[g.ID] = g.Template.GetAllocatable()
 	}
 	m := &Model{
-		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual), offered),
+		Sim:       fit.New(s.Index, s.view, slices.Concat(daemons, virtual), offered, s.Work),
 		Templates: make([]*fit.Template, len(s.Groups)), Variants: make([][]Variant, len(s.Groups)),
 		Upcoming: make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
 		state: s,
 	}
-	m.Capacities, m.Work = s.capacities, s.Work
+	m.Capacities = s.capacities
 	m.markPassing()
 	for _, node := range s.Nodes {
 		if node.State == Removing {

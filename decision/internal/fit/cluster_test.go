@@ -207,7 +207,7 @@ func drawCluster(t *testing.T, from uint64) *cluster {
 func simulate(ix *index.Index) *fit.Sim {
 	sim := fit.New(ix, func(host *index.Host) fit.View {
 		return fit.View{Taints: host.Node.GetTaints(), Allocatable: host.Node.GetAllocatable()}
-	}, nil, nil)
+	}, nil, nil, nil)
 	sim.Capacities = capacity.Of(ix)
 	return sim
 }

@@ -125,8 +125,9 @@ const (
 
 // New simulates the indexed cluster. virtual are the pods outside the index that may be placed, and
 // offered is what the nodes that may be opened have.
-func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, offered []*pb.Resources) *Sim {
+func New(ix *index.Index, view func(*index.Host) View, virtual []*index.Pod, offered []*pb.Resources, meter *work.Meter) *Sim {
 	s := &Sim{
+		Work:         meter,
 		ix:           ix,
 		passing:      map[*index.Pod]Passing{},
 		replicaRules: map[*index.ReplicaGroup]*replicaRules{},

@@ -126,6 +126,7 @@ func (s *Sim) Vector(resources *pb.Resources) Vector {
 	width := len(s.Resources)
 	if len(s.slab) < width {
 		s.slab = make([]int64, max(width, 2048))
+		s.Work.Spend(len(s.slab) / 32)
 	}
 	v := Vector(s.slab[:width:width])
 	s.slab = s.slab[width:]
