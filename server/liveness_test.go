@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -57,6 +60,69 @@ func TestDecisionStopsWhenItsCallerHasGone(t *testing.T) {
 		pass(time.Second)
 		if running.Load() != 0 {
 			t.Error("the round goes on without its agent")
+		}
+	})
+}
+
+// watched is a context that calls look before each checkpoint.
+type watched struct {
+	context.Context
+	look func()
+}
+
+func (w watched) Err() error {
+	w.look()
+	return w.Context.Err()
+}
+
+func TestHeavyPlanStopsAtTheCheckpointAfterItsCallerHasGone(t *testing.T) {
+	r := start(t, cluster("c"))
+	heavy := &pb.Delta{}
+	for i := range 3000 {
+		pod := pending(fmt.Sprint("p", i), "a")
+		pod.Spec.Requests.MilliCpu = int64(100 + i)
+		heavy.Pods = append(heavy.Pods, pod)
+	}
+	const patience = 5
+	call, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	tenant, looks, ended := r.server.tenants["c"], 0, make(chan error, 1)
+	decide := tenant.decide
+	tenant.decide = func(c *decision.Cluster, ctx context.Context, in decision.Input) (*pb.Plan, *pb.Ledger, error) {
+		plan, next, err := decide(c, watched{ctx, func() {
+			if looks++; looks == patience {
+				hangUp()
+				<-ctx.Done()
+			}
+		}}, in)
+		ended <- err
+		return plan, next, err
+	}
+	_, err := r.client().Plan(call, &pb.PlanRequest{Snapshot: heavy, Groups: given(group("a", 0))})
+	expectStatus(t, err, codes.Canceled, "")
+	if err := <-ended; !errors.Is(err, context.Canceled) || looks != patience {
+		t.Errorf("the decision gave %v after %d checkpoints", err, looks)
+	}
+}
+
+func TestDecisionThatTakesTooMuchMemoryIsEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := withBadCluster(t, func(ctx context.Context) error {
+			runtime.GC() // Earlier tests' garbage would hide the growth.
+			var kept [][]byte
+			for len(kept) < 400 && ctx.Err() == nil {
+				kept = append(kept, make([]byte, 1<<20))
+				time.Sleep(time.Millisecond)
+			}
+			return ctx.Err()
+		})
+		r.server.tenants["bad"].maxBytes = 8 << 20
+		bad, good := r.join("bad"), r.join("good")
+		pass(time.Second)
+		expectStatus(t, bad.end(), codes.ResourceExhausted, "took more than 8 MiB")
+		expectServed(t, good)
+		if r.metric("decisions_aborted_total", "bad", abortedByMemory) != 1 {
+			t.Error("the metric missed it")
 		}
 	})
 }
