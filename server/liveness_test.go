@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -108,7 +107,6 @@ func TestHeavyPlanStopsAtTheCheckpointAfterItsCallerHasGone(t *testing.T) {
 func TestDecisionThatTakesTooMuchMemoryIsEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := withBadCluster(t, func(ctx context.Context) error {
-			runtime.GC() // Earlier tests' garbage would hide the growth.
 			var kept [][]byte
 			for len(kept) < 400 && ctx.Err() == nil {
 				kept = append(kept, make([]byte, 1<<20))

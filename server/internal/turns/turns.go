@@ -77,7 +77,7 @@ type Terms struct {
 	Limit   time.Duration
 	Overrun func()
 	// Overgrown is called at a checkpoint, once the job seems to hold more than MaxBytes. It should end the
-	// job's context too, and may be nil.
+	// job's context too. Zero is no limit.
 	MaxBytes  int64
 	Overgrown func()
 }
@@ -100,7 +100,7 @@ type job struct {
 // checkpoint: it blocks while others have their turns, and only work's goroutine may call it. Work
 // must wait for nothing else. If ctx ends first, Run returns its cause.
 func (a *Account) Run(ctx context.Context, terms Terms, work func(context.Context) error) error {
-	s, j := a.scheduler, &job{Context: ctx, Terms: terms, account: a, granted: make(chan struct{}, 1)}
+	s, j := a.scheduler, &job{Context: ctx, Terms: terms, account: a, granted: make(chan struct{}, 1), growth: growth{limit: terms.MaxBytes}}
 	s.mu.Lock()
 	j.alarm = time.AfterFunc(terms.Limit, j.checkLimit)
 	s.queue(j, time.Now())
@@ -111,6 +111,7 @@ func (a *Account) Run(ctx context.Context, terms Terms, work func(context.Contex
 	err := ctx.Err()
 	if err == nil {
 		err = work(j)
+		j.growth.release()
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -128,7 +129,7 @@ func (j *job) Err() error {
 	s.takeBack(j, now)
 	s.queue(j, now)
 	s.mu.Unlock()
-	if j.growth.pause(running) > j.MaxBytes && j.Overgrown != nil {
+	if j.growth.pause(running) {
 		j.Overgrown()
 	}
 	j.await()

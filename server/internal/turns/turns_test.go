@@ -3,6 +3,7 @@ package turns
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -117,13 +118,15 @@ func TestOnlyMemoryThatIsKeptEndsAJob(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const piece, limit = 1 << 20, 16 << 20
 		s, overgrown := New(2), errors.New("overgrown")
-		run := func(keeps bool) error {
+		run := func(keeps bool) (int, error) {
 			ctx, end := context.WithCancelCause(t.Context())
 			defer end(nil)
 			terms := unlimited
 			terms.MaxBytes, terms.Overgrown = limit, func() { end(overgrown) }
-			var kept [][]byte
-			return s.NewAccount().Run(ctx, terms, func(ctx context.Context) error {
+			held := 0
+			err := s.NewAccount().Run(ctx, terms, func(ctx context.Context) error {
+				var kept [][]byte
+				defer func() { held = len(kept) * piece }()
 				for range 10 * limit / piece {
 					if !keeps {
 						kept = nil
@@ -135,12 +138,20 @@ func TestOnlyMemoryThatIsKeptEndsAJob(t *testing.T) {
 				}
 				return nil
 			})
+			return held, err
 		}
-		if err := run(false); err != nil {
+		if _, err := run(false); err != nil {
 			t.Errorf("a job that made only garbage gave %v", err)
 		}
-		if err := run(true); !errors.Is(err, overgrown) {
-			t.Errorf("a job that kept ten times its limit gave %v", err)
+		// What each leaves behind must not let the next one take more.
+		for range 5 {
+			if kept, err := run(true); !errors.Is(err, overgrown) || kept < limit || kept > 2*limit {
+				t.Errorf("a job kept %d MiB and gave %v", kept>>20, err)
+			}
+			var stats runtime.MemStats
+			if runtime.ReadMemStats(&stats); stats.HeapAlloc > limit {
+				t.Errorf("it left %d MiB", stats.HeapAlloc>>20)
+			}
 		}
 	})
 }
