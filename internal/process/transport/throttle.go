@@ -14,11 +14,11 @@ import (
 )
 
 // What one client may bring, over all its connections. Calls and handshakes count as the bytes that
-// take about as long to receive. The burst holds the snapshot of a very large cluster.
+// take about as long to receive. The burst is small, since it is read at the expense of others' rounds.
 const (
-	throttleBytesPerSecond = 16 << 20
-	throttleBurst          = 128 << 20
-	callBytes              = 64 << 10
+	throttleBytesPerSecond = 32 << 20
+	throttleBurst          = 4 << 20
+	callBytes              = 128 << 10
 	handshakeBytes         = 1 << 20
 )
 

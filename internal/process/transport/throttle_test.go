@@ -37,18 +37,18 @@ func TestThrottleSlowsOnlyTheClientThatFloods(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dial, began := throttled(t), time.Now()
 		noisy := dial("noisy")
-		// The bytes are nearly the whole burst, so it is with the calls that they pass it by a second's worth.
+		// Past the burst, the bytes take half a second and the calls nearly one.
 		large := &providerpb.ListGroupsRequest{PageToken: strings.Repeat("x", 1<<20)}
-		for range 120 {
+		for range 20 {
 			_, _ = providerpb.NewProviderServiceClient(noisy).ListGroups(t.Context(), large)
 		}
-		for range 300 {
+		for range 200 {
 			if err := greet(t, noisy); err != nil {
 				t.Fatal(err)
 			}
 		}
 		flooded := time.Now()
-		if took := flooded.Sub(began); took < time.Second || took > 2*time.Second {
+		if took := flooded.Sub(began); took < 1200*time.Millisecond || took > 2*time.Second {
 			t.Errorf("the flood took %s on the virtual clock", took)
 		}
 		if err := greet(t, dial("quiet")); err != nil || time.Since(flooded) > 0 {
