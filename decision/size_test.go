@@ -188,6 +188,13 @@ func TestTemplatesThatNodesShowAreShedFirstAndComeBack(t *testing.T) {
 		t.Fatal("the growing group has no template")
 	}
 
+	// One step fewer would now just fit, and be taken again with the next group.
+	steps := w.ledger.GetShedSteps()
+	w.groups.Groups = w.groups.GetGroups()[:850]
+	if w.bounded(time.Second); w.ledger.GetShedSteps() != steps {
+		t.Fatalf("it went from %d steps to %d", steps, w.ledger.GetShedSteps())
+	}
+
 	w.groups.Groups = w.groups.GetGroups()[:100]
 	if w.bounded(time.Hour); w.ledger.GetShedSteps() > 0 || w.plan.GetStatus().GetLedgerShed() != "" {
 		t.Fatalf("it still sheds %q", w.plan.GetStatus().GetLedgerShed())
