@@ -63,6 +63,20 @@ func TestAHurriedPackingIsCompleteSoundAndCheap(t *testing.T) {
 	}
 }
 
+func TestMoreKindsOfPodThanTheLedgerHasPurchasesForAreBoughtForOnce(t *testing.T) {
+	delta, groups, s := generated(t, "limited", 0.4)
+	s.ScaleUpWaves, s.CoresTotal.Max = 1, 1_000_000
+	cluster, in := decision.NewCluster(), decision.Input{Groups: groups, Settings: s, Now: benchNow, Live: true}
+	must(t, cluster.Apply(delta))
+	for _, buys := range []bool{true, false} {
+		plan, next, err := cluster.Decide(in)
+		must(t, err)
+		if in.Ledger = next; len(plan.GetScaleUps()) > 0 != buys {
+			t.Fatalf("it buys %v", plan.GetScaleUps())
+		}
+	}
+}
+
 func TestALimitIsSpentByPriorityHoweverManyThereAre(t *testing.T) {
 	w := newWorld(t)
 	w.group("general", 4, 1).MaxSize = 1000

@@ -370,6 +370,13 @@ func (p *Packer) nextPurchases(asked []*option, wave []*newNode, waves int) []*p
 			Provided: int32(p.purchases.total[spec] - unprovided[spec]), Waves: int32(waves),
 		}
 	}
+	// A first fit leaves over the pods that it comes to last, so theirs are the records that are most worth keeping.
+	for _, eg := range p.podGroups {
+		if len(records) <= maxPurchases {
+			break
+		}
+		delete(records, eg.pods[0].Replicas.Scheduling.Hash)
+	}
 	sorted := slices.SortedFunc(maps.Values(records), func(a, b *pb.Purchase) int { return cmp.Compare(a.GetPods(), b.GetPods()) })
 	return sorted[:min(len(sorted), maxPurchases)]
 }
