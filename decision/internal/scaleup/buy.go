@@ -67,12 +67,16 @@ func (p *Packer) buyFor(podGroups []*equivalenceGroup) {
 	for range passes {
 		podGroups = unplaced(podGroups)
 		parts, placed := p.divide(podGroups), len(p.placed)
+		if len(parts) > 1 {
+			p.lastShortlist = new(lastShortlist)
+		}
 		for n, one := range parts {
 			if n > 0 {
 				p.placeOnRoom(one.podGroups)
 			}
 			p.buyForPart(one)
 		}
+		p.lastShortlist = nil
 		if len(parts) < 2 || len(p.placed) == placed {
 			return
 		}

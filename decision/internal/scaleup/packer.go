@@ -63,6 +63,8 @@ type Packer struct {
 	// blendable is set once a search has been made that blending would change.
 	blendable bool
 	effort
+	// lastShortlist is nil except while pods are bought for in parts.
+	lastShortlist *lastShortlist
 }
 
 // equivalenceGroup is pods that fit the same nodes, oldest first.

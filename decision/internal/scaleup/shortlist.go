@@ -64,6 +64,44 @@ func (p *Packer) shortlist(field bitset.Set, podGroups []*equivalenceGroup) bits
 	return s.picked
 }
 
+// lastShortlist is that of an earlier part of the same pods, with the field that it was picked from.
+type lastShortlist struct{ field, picked bitset.Set }
+
+// sharedShortlist is shortlist, but takes that of the last part where it will do. Parts are dealt out to be
+// alike, and a look at every option for each would grow with the product of the pods and the groups.
+func (p *Packer) sharedShortlist(field bitset.Set, podGroups []*equivalenceGroup) bitset.Set {
+	last := p.lastShortlist
+	if last == nil || len(podGroups) < maxPart/2 {
+		return p.shortlist(field, podGroups)
+	}
+	if !slices.Equal(last.field, field) || !p.isEnough(last.picked, field, podGroups) {
+		last.field, last.picked = field, p.shortlist(field, podGroups)
+	}
+	return last.picked
+}
+
+// isEnough reports whether the picked options have one for every pod that the field has, and none can run out.
+func (p *Packer) isEnough(picked, field bitset.Set, podGroups []*equivalenceGroup) bool {
+	pods, headroom := 0, p.Totals.Headroom()
+	for _, eg := range podGroups {
+		if suited := p.suitedTo(eg); !suited.Meets(picked) && suited.Meets(field) {
+			return false
+		}
+		pods += eg.left()
+	}
+	for o := range p.each(picked) {
+		if o.Room()-o.bought < pods {
+			return false
+		}
+		for d, room := range headroom {
+			if o.share[d] > room/int64(pods) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // pickFor picks for so many pods of each of those that can go to most of the places that the lead can.
 func (s shortlister) pickFor(lead candidate, some []candidate, pods func(*equivalenceGroup) int) {
 	options, together, enough := lead.options.Clone(), s.newBulk(), (lead.options.Len()+1)/2

@@ -15,7 +15,7 @@ func (p *Packer) packTogether(options []*option, podGroups []*equivalenceGroup, 
 	blend := p.blending && !quick && !p.crowded
 	field := p.setOf(options)
 	if len(options) > fewOptions && (blend || p.tooMany(len(options), len(podGroups))) {
-		options = p.list(p.shortlist(field, podGroups))
+		options = p.list(p.sharedShortlist(field, podGroups))
 	}
 	problem := binpack.Problem{Budget: p.Totals.Headroom(), Hurried: p.hurried() && !blend, Steps: &p.steps, Work: p.state.Work}
 	for _, o := range options {
