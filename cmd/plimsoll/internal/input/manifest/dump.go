@@ -14,7 +14,8 @@ import (
 
 // Dump is what some files say about a cluster.
 type Dump struct {
-	// Cluster has each object once. Of several with one name, the last was kept.
+	// Cluster has each object once. Of several with one name, the last was kept. Replicas share their
+	// spec, labels and annotations, so none of those may be changed in place.
 	Cluster *pb.Delta
 	// ConfigMaps are those that are no part of Cluster, whole. The ledger may be among them.
 	ConfigMaps []*corev1.ConfigMap
@@ -39,7 +40,7 @@ func ReadDump(paths []string, stdin io.Reader) (*Dump, error) {
 	dump := &Dump{Cluster: &pb.Delta{}}
 	m := &merger{places: map[objectKey]int{}}
 	var err error
-	dump.Warnings, err = reader[dumpPart]{watchedKinds(), addToDump}.readPaths(paths, stdin, func(name string, batches []*batch[dumpPart]) []string {
+	dump.Warnings, err = dumpReader().readPaths(paths, stdin, func(name string, batches []*batch[dumpPart]) []string {
 		m.repeats = 0
 		for _, b := range batches {
 			m.merge(dump.Cluster, &b.part.cluster)
@@ -59,6 +60,11 @@ func ReadDump(paths []string, stdin io.Reader) (*Dump, error) {
 	dump.admitPods()
 	dump.warnOfAbsentNodes()
 	return dump, nil
+}
+
+func dumpReader() reader[dumpPart] {
+	var common replicas
+	return reader[dumpPart]{watchedKinds(), func(part *dumpPart, object Object) error { return part.add(object, &common) }}
 }
 
 // admitPods works their classes into the pods that people wrote.
@@ -89,13 +95,17 @@ func (d *Dump) warnOfAbsentNodes() {
 	}
 }
 
-func addToDump(part *dumpPart, object Object) error {
+func (part *dumpPart) add(object Object, common *replicas) error {
 	if object.GetName() == "" {
 		return errNoName
 	}
 	added := kinds.Add(&part.cluster, object)
 	if configMap, ok := object.(*corev1.ConfigMap); ok && !added {
 		part.configMaps = append(part.configMaps, configMap)
+	}
+	if _, ok := object.(*corev1.Pod); ok && added {
+		pods := part.cluster.GetPods()
+		common.share(pods[len(pods)-1])
 	}
 	return nil
 }

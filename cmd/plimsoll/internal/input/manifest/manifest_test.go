@@ -240,7 +240,7 @@ func FuzzReadDump(f *testing.F) {
 			t.Errorf("the cluster cannot be sent or saved: %v", err)
 		}
 		// The path for large Lists finds the same objects, or gives up.
-		r := reader[dumpPart]{watchedKinds(), addToDump}
+		r := dumpReader()
 		count := func(splitAbove int) (objects int, err error) {
 			batches, err := r.readPieces(r.yamlPieces(splitDocuments(text), splitAbove))
 			for _, b := range batches {
@@ -269,5 +269,22 @@ func TestLargeYAMLTakesNoEndlessWork(t *testing.T) {
 	}
 	if dump, err := ReadDump([]string{Stdin}, strings.NewReader(wide.String())); err != nil || len(dump.ConfigMaps) != 1 {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReplicasShareOnlyWhatIsEqual(t *testing.T) {
+	pod := func(name, app, cpu string) string {
+		return strings.NewReplacer("name: p", "name: "+name+"\n  labels: {app: "+app+"}", "500m", cpu).Replace(podYAML) + "---\n"
+	}
+	pods := mustRead(t, pod("a", "web", "1")+pod("b", "api", "1")+pod("c", "web", "2")).Cluster.GetPods()
+	if pods[0].GetSpec() != pods[1].GetSpec() {
+		t.Error("two equal specs are held twice")
+	}
+	var got []string
+	for _, p := range pods {
+		got = append(got, fmt.Sprint(p.GetLabels()["app"], p.GetSpec().GetRequests().GetMilliCpu()))
+	}
+	if want := []string{"web1000", "api1000", "web2000"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
