@@ -200,3 +200,22 @@ func TestANodeThatRegistersAsItsMachineIsDeletedIsNotLeftBehind(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodThatNoKubeletTakesUpLeavesTheLedgerAtRest(t *testing.T) {
+	w := newWorld(t)
+	g := w.group("a", 4, 1)
+	w.pending("web", 1, 4000)
+	stuck := w.pod("web", 4000, nil)
+	w.decide()
+	w.obey()
+	first := w.register(g, w.launch(g), w.now)
+	w.register(g, w.launch(g), w.now)
+	bind(stuck, first.GetName())
+	w.putPod(stuck)
+	w.after(70 * time.Second)
+	before := w.ledger.GetPurchases()
+	w.after(10 * time.Second)
+	if now := w.ledger.GetPurchases(); len(now) != 1 || !proto.Equal(now[0], before[0]) {
+		t.Fatalf("the purchases went from %v to %v", before, now)
+	}
+}

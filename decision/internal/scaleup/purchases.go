@@ -3,6 +3,7 @@ package scaleup
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -33,6 +34,8 @@ const (
 	maxOddNodes = 3
 	// maxPurchases bounds the ledger. Pods beyond it are packed afresh each round.
 	maxPurchases = 3000
+	// starting stands for the start of a pod that is bound, and that the kubelet has yet to take up.
+	starting = math.MaxInt64
 )
 
 // purchases tie pending pods to the groups that grew for them. Pods are known by the hash of their
@@ -117,7 +120,7 @@ func (p *Packer) recallPurchases(pods []*index.Pod) []*index.Pod {
 }
 
 // watchEmptyNode times how long one of a purchase's nodes stays empty beside a pod that it was bought
-// for. A node between two jobs is empty too, so the time starts again whenever such a pod starts on
+// for. A node between two jobs is empty too, so the time starts again once such a pod has started on
 // any of them. It reports whether the purchase still stands.
 func (p *Packer) watchEmptyNode(record *pb.Purchase, pod *index.Pod) (stands bool) {
 	var lastStarted int64
@@ -126,6 +129,9 @@ func (p *Packer) watchEmptyNode(record *pb.Purchase, pod *index.Pod) (stands boo
 	}
 	if lastStarted > record.GetEmptySince().GetSeconds() {
 		record.FutileNode, record.EmptyNode, record.EmptySince = "", "", nil
+	}
+	if lastStarted == starting {
+		return true
 	}
 	if record.GetFutileNode() != "" {
 		return !p.badLuck(record, pod)
@@ -235,8 +241,7 @@ func (p *Packer) freshIn(g *clusterstate.Group, record *pb.Purchase) freshNodes 
 		fresh.lastReady, fresh.lastUsed = max(fresh.lastReady, since), max(fresh.lastUsed, since)
 		for _, pod := range node.Pods {
 			if !pod.Replicas.ComesWithNode() {
-				// A pod that the kubelet has yet to take up has only just been bound.
-				spec, started := pod.Replicas.Scheduling.Hash, cmp.Or(pod.Started, p.state.Now.Unix())
+				spec, started := pod.Replicas.Scheduling.Hash, cmp.Or(pod.Started, starting)
 				fresh.lastUsed, fresh.lastStarted[spec] = max(fresh.lastUsed, pod.Started), max(fresh.lastStarted[spec], started)
 			}
 		}
