@@ -43,11 +43,12 @@ type machine struct {
 type size struct{ milli, mib, gpus int64 }
 
 type group struct {
-	Name     string  `json:"name"`
-	MinSize  int     `json:"minSize"`
-	MaxSize  int     `json:"maxSize"`
-	Price    float64 `json:"pricePerHour"`
-	Template struct {
+	Name       string  `json:"name"`
+	MinSize    int     `json:"minSize"`
+	MaxSize    int     `json:"maxSize"`
+	TargetSize int     `json:"targetSize,omitempty"`
+	Price      float64 `json:"pricePerHour"`
+	Template   struct {
 		Allocatable corev1.ResourceList `json:"allocatable"`
 		Labels      map[string]string   `json:"labels"`
 		Taints      []corev1.Taint      `json:"taints,omitempty"`

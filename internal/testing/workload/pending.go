@@ -177,7 +177,9 @@ func flock(b *builder) {
 // lodgers has all the pods need the host of any of 1,000 replicas of a cache, which are pending too.
 func lodgers(b *builder) {
 	b.unlikeGroups()
-	b.unlikePods(func(pod *corev1.Pod, _ int) { pod.Spec.Affinity = besides(keys.Hostname, map[string]string{"app": "cache"}) })
+	b.unlikePods(func(pod *corev1.Pod, _ int) {
+		pod.Spec.Affinity = besides(keys.Hostname, map[string]string{"app": "cache"})
+	})
 	b.pending("cache", b.scaled(1000), size{milli: 500, mib: 1000}, func(spec *corev1.PodSpec) {
 		spec.Affinity = apartFrom(selecting(map[string]string{"app": "cache"}))
 	})
