@@ -141,3 +141,43 @@ func TestEachFreeVolumeIsFoundOnceAndAgainAfterAnUndo(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFinderGoesStraightToTheFutureNodesThatAPodNames(t *testing.T) {
+	const nodes = 2000
+	ix := index.New()
+	sim := simulate(ix)
+	template := sim.Template("group", &pb.NodeTemplate{Allocatable: &pb.Resources{Pods: 10}}, nil)
+	finder := sim.Finder(nil)
+	finder.Consult(sim.Catalogue([]*fit.Template{template}))
+	var first []string
+	for n := range nodes {
+		finder.Add(sim.AddNode(template, fmt.Sprint(n)))
+		if n < 20 {
+			first = append(first, fmt.Sprint(n))
+		}
+	}
+	host := func(operator string, values ...string) *pb.Constraints {
+		terms := nodesWith(keys.Hostname, "")
+		terms.Terms[0].Labels[0].Operator, terms.Terms[0].Labels[0].Values = operator, values
+		return &pb.Constraints{NodeAffinity: terms}
+	}
+	for _, test := range []struct {
+		rules *pb.Constraints
+		want  string
+	}{
+		{&pb.Constraints{NodeSelector: map[string]string{keys.Hostname: "gone"}}, ""},
+		{&pb.Constraints{NodeSelector: map[string]string{keys.Hostname: "1900"}}, "1900"},
+		{host("In", "1900", "gone", "1800"), "1800"},
+		{host("NotIn", first...), "20"},
+		{host("NotIn", append(first, "group")...), "20"},
+		{host("Gt", "19"), "20"},
+	} {
+		before, got := sim.Checks, ""
+		if node, _ := finder.Find(sim.Needs(ix.Virtual(&pb.Pod{Spec: &pb.PodSpec{Constraints: test.rules}}, 1)[0]), 0); node != nil {
+			got = node.Name
+		}
+		if checks := sim.Checks - before; got != test.want || checks > nodes/10 {
+			t.Errorf("for %v it found %q in %d checks, want %q", test.rules, got, checks, test.want)
+		}
+	}
+}

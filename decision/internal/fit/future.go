@@ -70,8 +70,12 @@ func (f *futureNodes) worthTrying(needs *Needs, most int) [][]int {
 			return append(lists, slots)
 		}
 	}
-	if sim.nodeRuleOf(needs.replicas.spec).byName {
-		return nil
+	if rule := sim.nodeRuleOf(needs.replicas.spec); rule.byName {
+		slots, known := f.namedBy(rule)
+		if !known {
+			return nil
+		}
+		lists = append(lists, slots)
 	}
 	admitting := f.catalogue.Admitting(&needs.replicas.plain)
 	if most -= admitting.Len(); most < 0 {
@@ -84,6 +88,25 @@ func (f *futureNodes) worthTrying(needs *Needs, most int) [][]int {
 		}
 	}
 	return lists
+}
+
+// namedBy returns the slots of the nodes that the rule names. It judges every other node as it does its template,
+// unless it names a template too or compares names as numbers. known is then false.
+func (f *futureNodes) namedBy(rule *nodeRule) (slots []int, known bool) {
+	asked := askedBy(rule.labels, rule.terms)[keys.Hostname]
+	f.catalogue.sim.spend(stepsToMatch * len(asked.values))
+	f.catalogue.fileMarks()
+	templates := f.catalogue.byLabel[keys.Hostname]
+	for name := range asked.values {
+		if templates != nil && len(templates.byValue[name]) > 0 {
+			return nil, false
+		}
+		if slot, future := f.byName[name]; future {
+			slots = append(slots, slot)
+		}
+	}
+	slices.Sort(slots)
+	return slots, !asked.compares
 }
 
 // searchFuture is search among the future nodes, if few of them are worth trying.
