@@ -1,9 +1,10 @@
 package fit
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -62,7 +63,13 @@ func (s *Sim) antiAffinityOf(c *replicaRules) (rules []repellers) {
 		}
 		rules = append(rules, rule)
 	}
-	for _, held := range s.termsAgainst(c.source) {
+	against := s.termsAgainst(c.source)
+	if len(against) >= manyTerms {
+		var pooled []repellers
+		pooled, against = s.pool(c, against)
+		rules = append(rules, pooled...)
+	}
+	for _, held := range against {
 		counterOf := func(name string, groups []*index.ReplicaGroup) *counter {
 			key := counterKey{pods: name, of: held, topology: s.topologyOf(held.term.GetTopologyKey()), overlooks: c.overlooks}
 			return s.counterOf(key, func() []*index.ReplicaGroup { return groups })
@@ -77,9 +84,47 @@ func (s *Sim) antiAffinityOf(c *replicaRules) (rules []repellers) {
 	return rules
 }
 
+// manyTerms is how many terms against one replica group are worth counting together.
+const manyTerms = 16
+
+// pool counts together, for each topology, the holders of the terms that make no exception for the replica group.
+// It returns the other terms too. Replica groups that the same terms are against share the counters.
+func (s *Sim) pool(c *replicaRules, terms []*heldTerm) (pooled []repellers, others []*heldTerm) {
+	var topologyKeys []string
+	var sets []bitset.Set
+	all := s.heldTerms.all
+	for _, held := range terms {
+		if value, present := c.source.Labels[held.exceptKey]; present && len(held.excepting[value]) > 0 {
+			others = append(others, held)
+			continue
+		}
+		at := slices.Index(topologyKeys, held.term.GetTopologyKey())
+		if at < 0 {
+			at, topologyKeys, sets = len(sets), append(topologyKeys, held.term.GetTopologyKey()), append(sets, bitset.New(len(all)))
+		}
+		sets[at].Add(held.rank)
+	}
+	for at, set := range sets {
+		key := counterKey{pods: "holders of " + set.Key(), topology: s.topologyOf(topologyKeys[at]), overlooks: c.overlooks}
+		pooled = append(pooled, repellers{counter: s.counterOf(key, func() (holders []*index.ReplicaGroup) {
+			seen := map[*index.ReplicaGroup]bool{}
+			for rank := range set.All() {
+				for _, holder := range all[rank].holders {
+					if !seen[holder] {
+						seen[holder], holders = true, append(holders, holder)
+					}
+				}
+			}
+			return holders
+		})})
+	}
+	return pooled, others
+}
+
 // heldTerm is a widened anti-affinity term with the replica groups that have it.
 type heldTerm struct {
-	key     string
+	// rank is its place among all the terms, in order of key.
+	rank    int
 	term    *pb.AffinityTerm
 	holders []*index.ReplicaGroup
 	// excepting are those of the holders that make an exception, by the value of the label exceptKey.
@@ -91,6 +136,7 @@ type termSet = selector.Set[*heldTerm]
 
 // heldTerms are all anti-affinity terms, by the namespaces that they look at.
 type heldTerms struct {
+	all   []*heldTerm
 	named map[string]*termSet
 	// selecting has a set for each namespace selector, and selected caches those that match a namespace.
 	selecting selector.Set[*termSet]
@@ -117,7 +163,7 @@ func (s *Sim) termsAgainst(c *index.ReplicaGroup) []*heldTerm {
 		}
 	}
 	s.spend(stepsToMatch * tried)
-	slices.SortFunc(found, func(a, b *heldTerm) int { return cmp.Compare(a.key, b.key) })
+	slices.SortFunc(found, func(a, b *heldTerm) int { return a.rank - b.rank })
 	return slices.Compact(found)
 }
 
@@ -130,7 +176,7 @@ func (s *Sim) gatherTerms() map[string]*heldTerm {
 			key := exception.GetKey() + " " + termsKey(holder.Namespace, wide)
 			held := known[key]
 			if held == nil {
-				held = &heldTerm{key: key, term: wide, exceptKey: exception.GetKey()}
+				held = &heldTerm{term: wide, exceptKey: exception.GetKey()}
 				known[key] = held
 			}
 			held.holders = append(held.holders, holder)
@@ -150,7 +196,9 @@ func (s *Sim) gatherTerms() map[string]*heldTerm {
 
 func fileTerms(terms map[string]*heldTerm) *heldTerms {
 	h, bySelector := &heldTerms{named: map[string]*termSet{}}, map[string]*termSet{}
-	for _, held := range terms {
+	for rank, key := range slices.Sorted(maps.Keys(terms)) {
+		held := terms[key]
+		held.rank, h.all = rank, append(h.all, held)
 		namespaces := held.term.GetNamespaces()
 		if ofOwnNamespace(held.term) {
 			namespaces = []string{held.holders[0].Namespace}

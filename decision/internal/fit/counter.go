@@ -171,11 +171,29 @@ func (s *Sim) counterOf(key counterKey, classes func() []*index.ReplicaGroup) *c
 	s.spend(stepsForKey)
 	c := s.counters[key]
 	if c == nil {
-		c = &counter{topology: key.topology, scope: key.scope, overlooks: key.overlooks, counts: map[int32]int32{}}
-		for _, source := range classes() {
-			s.count(c, source)
+		c = s.counterOfGroups(key, classes())
+		s.counters[key] = c
+	}
+	return c
+}
+
+// manyGroups is how many replica groups make it worth asking whether some counter has the very same.
+const manyGroups = 64
+
+// counterOfGroups lets selectors that are written differently share a counter, if they match the same many
+// replica groups. Each move of such a pod would otherwise be counted once for every selector.
+func (s *Sim) counterOfGroups(key counterKey, groups []*index.ReplicaGroup) *counter {
+	c := &counter{topology: key.topology, scope: key.scope, overlooks: key.overlooks, counts: map[int32]int32{}}
+	// A term's holders may be listed twice, and another count is taken from theirs.
+	if len(groups) >= manyGroups && key.of == nil {
+		key.pods = "groups " + s.groupsKey(groups)
+		if same := s.counters[key]; same != nil {
+			return same
 		}
 		s.counters[key] = c
+	}
+	for _, source := range groups {
+		s.count(c, source)
 	}
 	return c
 }

@@ -85,9 +85,48 @@ func (c *cluster) repels(a, b *index.Pod, onA, onB *pb.Node) bool {
 	})
 }
 
+// redraw keeps the nodes, and makes as many pods that each have a replica group and an anti-affinity term of their own.
+func (c *cluster) redraw(t *testing.T, term func() *pb.AffinityTerm) {
+	c.index, c.pods = index.New(), nil
+	for n, pod := range c.delta.GetPods() {
+		pod.Labels["serial"], pod.Claims, pod.EphemeralClaims = pod.GetName(), nil, nil
+		if pod.Spec.Constraints = (&pb.Constraints{AntiAffinity: []*pb.AffinityTerm{term()}}); n%8 > 0 {
+			pod.NodeName = ""
+		}
+	}
+	if err := c.index.Apply(c.delta); err != nil {
+		t.Fatal(err)
+	}
+	for _, pod := range c.delta.GetPods() {
+		c.pods = append(c.pods, c.index.Pod(index.Key{Namespace: pod.GetNamespace(), Name: pod.GetName()}))
+	}
+}
+
+func TestSelectorsThatMatchTheSamePodsCountThemOnce(t *testing.T) {
+	c := drawCluster(t, 0)
+	c.redraw(t, func() *pb.AffinityTerm {
+		absent := &pb.Requirement{Key: fmt.Sprint(c.Uint64()), Operator: "DoesNotExist"}
+		return &pb.AffinityTerm{Selector: &pb.LabelSelector{Requirements: []*pb.Requirement{absent}}, TopologyKey: "rack"}
+	})
+	sim := simulate(c.index)
+	for _, pod := range c.pods {
+		sim.Independent(sim.Needs(pod))
+	}
+	before := sim.Steps
+	if sim.AddPod(sim.Needs(c.pods[1]), sim.Nodes[0]); sim.Steps-before > 10 {
+		t.Fatalf("placing one pod takes %d steps", sim.Steps-before)
+	}
+}
+
 func TestSharedCountersGiveAntiAffinityByItsDefinition(t *testing.T) {
+	t.Run("few terms", func(t *testing.T) { checkAntiAffinity(t, func(*testing.T, *cluster) {}) })
+	t.Run("many terms", func(t *testing.T) { checkAntiAffinity(t, func(t *testing.T, c *cluster) { c.redraw(t, c.term) }) })
+}
+
+func checkAntiAffinity(t *testing.T, prepare func(*testing.T, *cluster)) {
 	verdicts := map[fit.Rule]int{}
 	eachCluster(t, func(t *testing.T, c *cluster) {
+		prepare(t, c)
 		sim := simulate(c.index)
 		bound := slices.DeleteFunc(slices.Clone(c.pods), func(pod *index.Pod) bool { return !pod.Bound() })
 		for range 1000 {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -17,6 +18,8 @@ type peers struct {
 	// namespaces are those that have pods.
 	namespaces *selector.Index[string]
 	byPort     map[int32][]*index.ReplicaGroup
+	// numbers is nil until asked for.
+	numbers map[*index.ReplicaGroup]int
 }
 
 func (s *Sim) allReplicaGroups(yield func(*index.ReplicaGroup) bool) {
@@ -54,6 +57,25 @@ func (s *Sim) allPeers() *peers {
 	}
 	s.peers.namespaces = selector.NewIndex(names, s.namespaceLabels)
 	return s.peers
+}
+
+// groupsKey is equal for lists of the same replica groups, in any order.
+func (s *Sim) groupsKey(groups []*index.ReplicaGroup) string {
+	p := s.allPeers()
+	if p.numbers == nil {
+		p.numbers = map[*index.ReplicaGroup]int{}
+		for c := range s.allReplicaGroups {
+			if _, known := p.numbers[c]; !known {
+				p.numbers[c] = len(p.numbers)
+			}
+		}
+	}
+	s.Work.Spend(len(groups))
+	set := bitset.New(len(p.numbers))
+	for _, c := range groups {
+		set.Add(p.numbers[c])
+	}
+	return set.Key()
 }
 
 // matching returns the replica groups that match all the terms of a pod in the namespace.
