@@ -40,6 +40,8 @@ type Planner struct {
 	outcome   Outcome
 	// anyRoom is nil until [Planner.searchAlone] needs it.
 	anyRoom *search
+	// onOffer has the templates of the groups that can grow. It is nil until [Planner.canBuyFor] needs it.
+	onOffer *fit.Catalogue
 	cursors map[string]string
 }
 

@@ -196,9 +196,17 @@ func (s *search) stranded(c *candidate, mayBuy bool) reasons.Why {
 	return reasons.Why{}
 }
 
+// canBuyFor reports whether the pod fits a new node of any group that can grow.
 func (p *Planner) canBuyFor(pod *index.Pod) bool {
-	return slices.ContainsFunc(p.state.Groups, func(g *clusterstate.Group) bool {
-		template := p.model.Templates[g.ID]
-		return template != nil && g.Room() > 0 && !p.state.BackedOff(g) && p.model.CheckNew(p.model.Needs(pod), template) == fit.Fits
-	})
+	if p.onOffer == nil {
+		var templates []*fit.Template
+		for _, g := range p.state.Groups {
+			if template := p.model.Templates[g.ID]; template != nil && g.Room() > 0 && !p.state.BackedOff(g) {
+				templates = append(templates, template)
+			}
+		}
+		p.onOffer = p.model.Catalogue(templates)
+	}
+	needs := p.model.Needs(pod)
+	return !p.onOffer.Taking(needs, p.onOffer.WithRoom(needs.Request).Keep(p.onOffer.Admitting(needs))).Empty()
 }
