@@ -45,12 +45,8 @@ func (s *State) trackInstances(g *Group, grown *pb.Slots) {
 			}
 		}
 	}
-	if len(record.GetMembers()) > 0 {
-		for _, node := range s.groupless {
-			if g.wasMember(node.ProviderIDHash) {
-				members = append(members, node.ProviderIDHash)
-			}
-		}
+	for _, node := range s.grouplessAmong(record.GetMembers()) {
+		members = append(members, node.ProviderIDHash)
 	}
 	record.Arrivals = nil
 	for _, instance := range g.unregistered {
@@ -95,10 +91,10 @@ func (s *State) adoptLatecomers(g *Group) {
 	if len(record.GetAbandoned()) == 0 {
 		return
 	}
-	s.Work.Spend(len(s.Nodes))
-	for _, node := range s.Nodes {
-		if node.Group == nil && slices.Contains(record.GetAbandoned(), node.ProviderIDHash) && !g.wasMember(node.ProviderIDHash) {
-			record.Members = append(record.Members, node.ProviderIDHash)
+	s.Work.Spend(len(record.GetAbandoned()))
+	for _, id := range record.GetAbandoned() {
+		if len(s.groupless[id]) > 0 && !g.wasMember(id) {
+			record.Members = append(record.Members, id)
 			slices.Sort(record.Members)
 		}
 	}

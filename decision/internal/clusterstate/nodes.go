@@ -1,6 +1,7 @@
 package clusterstate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,6 +41,8 @@ type Node struct {
 	DrainCancelled time.Time
 
 	removal *pb.Removal
+	// formerOwner is the first group that has it as a member and no longer lists it, or nil.
+	formerOwner *Group
 	// onlyLacksGPUs is set when it would be ready but for them.
 	onlyLacksGPUs bool
 }
@@ -73,16 +76,49 @@ func (s *State) addNodes() {
 			}
 		}
 	}
+	s.fileGroupless()
+	s.findFormerOwners()
 	for _, node := range s.Nodes {
 		if g := s.Owner(node); g != nil && g.Unavailable != "" {
 			node.Group = g
 		}
 		if node.Group != nil {
 			node.Group.Nodes = append(node.Group.Nodes, node)
-		} else {
-			s.groupless = append(s.groupless, node)
 		}
 	}
+	s.fileGroupless()
+}
+
+func (s *State) fileGroupless() {
+	s.groupless = map[uint64][]*Node{}
+	for _, node := range s.Nodes {
+		if node.Group == nil {
+			s.groupless[node.ProviderIDHash] = append(s.groupless[node.ProviderIDHash], node)
+		}
+	}
+}
+
+// findFormerOwners must follow any change to the groups' members.
+func (s *State) findFormerOwners() {
+	for _, node := range s.Nodes {
+		node.formerOwner = nil
+	}
+	for _, g := range s.owners {
+		s.Work.Spend(1 + len(g.record.GetMembers()))
+		for _, node := range s.grouplessAmong(g.record.GetMembers()) {
+			node.formerOwner = cmp.Or(node.formerOwner, g)
+		}
+	}
+}
+
+// grouplessAmong returns the nodes that no group lists and that have one of the provider IDs, which are in order.
+func (s *State) grouplessAmong(providerIDs []uint64) (nodes []*Node) {
+	for i, id := range providerIDs {
+		if i == 0 || id != providerIDs[i-1] {
+			nodes = append(nodes, s.groupless[id]...)
+		}
+	}
+	return nodes
 }
 
 func live(instance *providerv1.Instance) bool {
@@ -94,12 +130,7 @@ func (s *State) Owner(node *Node) *Group {
 	if node.Group != nil || node.Node.GetProviderId() == "" {
 		return node.Group
 	}
-	for _, g := range s.owners {
-		if g.wasMember(node.ProviderIDHash) {
-			return g
-		}
-	}
-	return nil
+	return node.formerOwner
 }
 
 func (g *Group) wasMember(providerID uint64) bool {

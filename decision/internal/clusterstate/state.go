@@ -56,9 +56,10 @@ type State struct {
 
 	// ledger starts as a copy of the last one, and ends as the next.
 	ledger *pb.Ledger
-	// owners are the groups that have or had a machine, and groupless the nodes that no group lists.
-	owners     []*Group
-	groupless  []*Node
+	// owners are the groups that have or had a machine.
+	owners []*Group
+	// groupless are the nodes that no group lists, by the hash of their provider ID.
+	groupless  map[uint64][]*Node
 	gpuLabels  []string
 	capacities capacity.Classes
 	notes      Notes
@@ -100,6 +101,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 		g.numberSlots()
 		s.countUpcoming(g)
 	}
+	s.findFormerOwners()
 	s.boundUpcoming()
 	s.reconcileRemovals()
 	s.reconcileTaintChanges()
