@@ -89,15 +89,12 @@ func (g *greedy) pack() packing {
 	}
 	// refilled are the bins whose fillings have been made again since the last load.
 	var refilled []int
+	ranked, b := newRanking(offers), 0
 	for {
 		g.work += len(offers) / 32
 		g.spend(len(offers) / 4)
-		b := 0
-		for other := range offers {
-			if offers[other].yield > offers[b].yield*(1+1e-12) {
-				b = other
-			}
-		}
+		ranked.update(b) // A turn changes no other bin's filling.
+		b = ranked.best()
 		if len(refilled) >= maxRefills && (g.Hurried || g.work > hurryAfter) {
 			b, refilled = slices.MaxFunc(refilled, func(a, b int) int { return cmp.Compare(offers[a].yield, offers[b].yield) }), refilled[:0]
 		}
