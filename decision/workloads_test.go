@@ -13,6 +13,7 @@ func TestWorkGrowsWithTheCluster(t *testing.T) {
 		"ports", "devices", "draining", "sizes", "topologies", "attachments", "fragments",
 		"catalogue", "exhausted", "pools", "dedicated", "scarce", "wasteful", "similar", "priorities", "limited", "nowhere",
 		"scattered", "preferences", "stateful", "spanning", "pairs", "flock", "lodgers", "gangs", "queues",
+		"clones", "pinned", "strays", "paced",
 	} {
 		t.Run(name, func(t *testing.T) {
 			work := func(scale float64) int {
