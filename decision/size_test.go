@@ -351,7 +351,7 @@ func ownWork(l *pb.Ledger) map[string]bool {
 }
 
 func TestEveryProposalIsWithinTheLimitAndComesToRest(t *testing.T) {
-	for i, first := range []uint64{0, 1, 2, 3, uint64(seed.Fresh(t))} {
+	for i, first := range []uint64{0, 1, 2, 3, seed.Fresh(t)} {
 		t.Run(fmt.Sprint(first), func(t *testing.T) {
 			w, random := newWorld(t).eager(), rand.New(rand.NewPCG(first, 0))
 			drawBulk(w, random, first&1 > 0, first&2 > 0)

@@ -43,7 +43,7 @@ func labelled(count int) *pb.NodeTemplate {
 }
 
 func TestPackingLosesNothing(t *testing.T) {
-	for _, first := range []uint64{1, uint64(seed.Fresh(t))} {
+	for _, first := range []uint64{1, seed.Fresh(t)} {
 		random := rand.New(rand.NewPCG(first, 0))
 		template := func() *pb.NodeTemplate {
 			if random.IntN(4) == 0 {
