@@ -1,7 +1,6 @@
 package decision_test
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -34,6 +33,31 @@ func (w *world) wantSetAside(names ...string) {
 	}
 }
 
+// wantEventsWords checks that a reason quotes the event of the first object that is set aside.
+func (w *world) wantEventsWords(reason string) {
+	w.t.Helper()
+	if want := "is set aside: " + w.plan.GetSetAside()[0].GetDetail(); strings.Count(reason, want) != 1 {
+		w.t.Fatalf("the reason is %q, want %q in it once", reason, want)
+	}
+}
+
+func (w *world) explained(pod *pb.Pod) *pb.PodExplanation {
+	w.t.Helper()
+	in := decision.Input{Groups: w.groups, Settings: w.settings, Ledger: w.ledger, Now: w.now}
+	explanation, err := w.cluster.ExplainPod(in, pod.GetNamespace()+"/"+pod.GetName())
+	must(w.t, err)
+	return explanation
+}
+
+func TestAPodsExplanationNamesTheAnnotationThatIsIgnored(t *testing.T) {
+	w := newWorld(t)
+	w.group("a", 4, 1)
+	odd := w.pod("odd", 100, nil, func(pod *pb.Pod) { pod.SetAside = "its annotation x is ignored" })
+	w.decide()
+	w.wantGrowth(map[string]int{"a": 1})
+	w.wantEventsWords(w.explained(odd).GetSummary())
+}
+
 func TestAPendingPodThatIsSetAsideStopsNoOther(t *testing.T) {
 	w := newWorld(t)
 	w.group("a", 4, 1)
@@ -42,6 +66,12 @@ func TestAPendingPodThatIsSetAsideStopsNoOther(t *testing.T) {
 	w.decide()
 	w.wantGrowth(map[string]int{"a": 1})
 	w.wantSetAside(odd.GetName())
+	w.wantUnhelped("NOT_MODELLED", 1)
+	w.wantEventsWords(w.plan.GetUnhelpedPods()[0].GetDetail())
+	w.wantEventsWords(w.explained(odd).GetSummary())
+	if verdict := w.explained(odd).GetGroups()[0]; !strings.HasPrefix(verdict.GetDetail(), "is set aside") {
+		t.Errorf("the verdict is %v", verdict)
+	}
 
 	odd.Spec.Constraints = nil
 	w.putPod(odd)
@@ -60,9 +90,8 @@ func TestARunningPodThatIsSetAsideKeepsItsNodeAndItsRoom(t *testing.T) {
 	w.decide()
 	w.wantRemoved(empty) // The other node's pod may not count on room beside rules that are not known.
 	w.wantSetAside(odd.GetName())
-	if kept := fmt.Sprint(w.plan.GetKeptNodes()); !strings.Contains(kept, "is set aside") {
-		t.Errorf("kept: %s", kept)
-	}
+	w.wantEventsWords(w.wantKept(held, "BLOCKED_BY_POD"))
+	w.wantEventsWords(w.explained(odd).GetSummary())
 
 	w.dropPod(odd.GetName())
 	w.decide()
@@ -84,6 +113,7 @@ func TestABudgetThatIsSetAsideProtectsItsNamespace(t *testing.T) {
 		w.decide()
 		w.wantRemoved(elsewhere)
 		w.wantSetAside("odd")
+		w.wantEventsWords(w.wantKept(covered, "BLOCKED_BY_BUDGET"))
 	}
 }
 
@@ -97,9 +127,28 @@ func TestANodeThatIsSetAsideIsNeitherRemovedNorCountedOn(t *testing.T) {
 	w.wantRemoved()
 	w.wantCall("a", noCall)
 	w.wantSetAside(odd.GetName())
-	w.pending("web", 1, 1000)
+	w.wantEventsWords(w.wantKept(odd, "SCALE_DOWN_DISABLED"))
+	w.wantEventsWords(w.explained(w.pod("web", 1000, nil)).GetNodes()[0].GetDetail())
 	w.decide()
 	w.wantGrowth(map[string]int{"a": 1})
+}
+
+func TestStorageThatIsSetAsideIsNamedInItsPodsReason(t *testing.T) {
+	for _, delta := range []*pb.Delta{
+		{Claims: []*pb.Claim{aside.Because(&pb.Claim{Namespace: "default", Name: "data"}, "it is odd")}},
+		{
+			Claims:  []*pb.Claim{{Namespace: "default", Name: "data", Bound: true, VolumeName: "v"}},
+			Volumes: []*pb.Volume{aside.Because(&pb.Volume{Name: "v"}, "it is odd")},
+		},
+	} {
+		w := newWorld(t)
+		w.group("a", 4, 1)
+		w.apply(delta)
+		w.pod("db", 100, nil, func(pod *pb.Pod) { pod.Claims = []string{"data"} })
+		w.decide()
+		w.wantUnhelped("NO_GROUP_FITS", 1)
+		w.wantEventsWords(w.plan.GetUnhelpedPods()[0].GetDetail())
+	}
 }
 
 func TestADaemonSetThatIsSetAsideStillTakesRoomOnNewNodes(t *testing.T) {

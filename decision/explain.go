@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -32,6 +33,9 @@ func (c *Cluster) ExplainPod(in Input, name string) (*pb.PodExplanation, error) 
 		needs := sim.Needs(pod)
 		for _, node := range sim.Nodes {
 			rule, detail := sim.Explain(needs, node)
+			if why := c.index.WhySetAside(pb.Kind_KIND_NODE, index.Key{Name: node.Name}); why != "" && rule == fit.Cordon {
+				detail = "the node " + aside.Words(why)
+			}
 			explanation.Nodes = append(explanation.Nodes, &pb.Verdict{Name: node.Name, Fits: rule == fit.Fits, Rule: string(rule), Detail: detail})
 		}
 	}
@@ -42,7 +46,24 @@ func (c *Cluster) ExplainPod(in Input, name string) (*pb.PodExplanation, error) 
 	r.run()
 	explanation.Placement, explanation.Unhelped = about(name, r.plan.GetPlacements()), about(name, r.plan.GetUnhelpedPods())
 	explanation.Summary = r.summary(pod, explanation)
+	if detail := r.whySetAside(pod); detail != "" && !strings.Contains(explanation.GetSummary(), aside.Words(detail)) {
+		subject := " A part of it "
+		if aside.Unread(pod.Spec()) {
+			subject = " It "
+		}
+		explanation.Summary += subject + aside.Words(detail) + "."
+	}
 	return explanation, nil
+}
+
+// whySetAside also knows of a document in the pod that only the round found fault with.
+func (r *round) whySetAside(pod *index.Pod) string {
+	for _, one := range r.plan.GetSetAside() {
+		if o := one.GetObject(); o.GetKind() == pb.Kind_KIND_POD && pod.Key() == (index.Key{Namespace: o.GetNamespace(), Name: o.GetName()}) {
+			return one.GetDetail()
+		}
+	}
+	return r.state.Index.WhySetAside(pb.Kind_KIND_POD, pod.Key())
 }
 
 // groupVerdicts judges the groups before any pending pod is placed, and with the pod off its node,

@@ -43,7 +43,7 @@ func (p *Planner) unremovableReason(node *clusterstate.Node, voluntary bool) rea
 	case voluntary && !config.ScaleDownEnabled:
 		return reasons.Because(reasons.ScaleDownDisabled, "--scale-down-enabled is off")
 	case drainrules.OptOut(node.Node) != "":
-		return reasons.Because(reasons.ScaleDownDisabled, "it is annotated "+drainrules.OptOut(node.Node))
+		return reasons.Because(reasons.ScaleDownDisabled, drainrules.KeptBy(node.Node, drainrules.OptOut(node.Node)))
 	case !voluntary:
 	case node.State == clusterstate.Unready && !config.ScaleDownUnreadyEnabled:
 		return reasons.Because(reasons.ScaleDownDisabled, node.Trouble+", and --scale-down-unready-enabled is off")
@@ -93,6 +93,7 @@ func (p *Planner) inspect(node *clusterstate.Node, reason reasons.Removal) (c *c
 	p.state.Work.Spend(10 * len(node.Pods))
 	for _, pod := range node.Pods {
 		pod.Describe(&message)
+		message.SetAside = p.state.Index.WhySetAside(pb.Kind_KIND_POD, pod.Key())
 		switch fate, why := drain.Judge(&message, len(p.pdbs.covering(pod)) > 0); fate {
 		case drainrules.Blocks:
 			blockers = append(blockers, "pod "+pod.Key().String()+" "+why)

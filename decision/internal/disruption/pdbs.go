@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -148,6 +149,9 @@ func batchSize(pdb *pb.Budget, recovered bool) int {
 
 // forbidden says why no waiting would get the share evicted.
 func (b *pdbs) forbidden(one share) reasons.Why {
+	if detail := one.pdb.GetSetAside(); detail != "" {
+		return blockedByBudget("budget %s %s", nameOf(one.pdb), aside.Words(detail))
+	}
 	for _, pod := range one.pods {
 		if charged := b.charged(pod); len(charged) > 1 {
 			return blockedByBudget("pod %s is under both %s and %s, and the Eviction API refuses a pod with two budgets",

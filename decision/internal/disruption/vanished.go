@@ -33,8 +33,8 @@ func Vanished(s *clusterstate.State) (proposals []Proposal) {
 		switch optOut := drainrules.OptOut(node.Node); {
 		case !s.Reached(due):
 		case optOut != "":
-			s.Warn("the machine of node %s is gone, and its Node object is left: it is annotated %s, or the agent may not touch it",
-				node.Name, optOut)
+			s.Warn("the machine of node %s is gone, and its Node object is left: %s, or the agent may not touch it",
+				node.Name, drainrules.KeptBy(node.Node, optOut))
 		default:
 			proposals = append(proposals, Proposal{Node: node, Reason: reasons.Vanished})
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -40,6 +41,9 @@ func (s *Sim) describe(rule Rule, needs *Needs, node *Node) string {
 	case Draining:
 		return "the node is being drained"
 	case NotModelled:
+		if aside.Unread(&pb.PodSpec{Constraints: spec.constraints}) {
+			return aside.Words("")
+		}
 		return "uses " + strings.Join(spec.constraints.GetUnmodelled(), " and ") + ", which Plimsoll does not model"
 	case Cordon:
 		return "the node is cordoned"

@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/capacity"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -107,10 +108,14 @@ func (s *storage) resolvePVC(key index.Key, source *pb.Claim) *pvc {
 	switch {
 	case source == nil:
 		c.problem = "does not exist"
+	case source.GetSetAside() != "":
+		c.problem = aside.Words(source.GetSetAside())
 	case source.GetUnusable():
 		c.problem = "is being deleted or has lost its volume"
 	case source.GetBound() && volume == nil:
 		c.problem = "is bound to a volume that does not exist"
+	case source.GetBound() && volume.GetSetAside() != "":
+		c.problem = "is bound to the volume " + volume.GetName() + ", which " + aside.Words(volume.GetSetAside())
 	case source.GetBound():
 		c.reach, c.zones = s.reachOf(volume.GetNodeAffinity()), zonesOf(volume)
 	case source.GetVolumeName() != "" || !class.GetWaitForFirstConsumer():

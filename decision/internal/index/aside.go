@@ -31,6 +31,11 @@ func (ix *Index) IsSetAside(kind pb.Kind, key Key) bool {
 	return ix.setAside[kindAndKey{kind, key}] != nil
 }
 
+// WhySetAside is the detail of an object that is among them, and empty for any other.
+func (ix *Index) WhySetAside(kind pb.Kind, key Key) string {
+	return ix.setAside[kindAndKey{kind, key}].GetDetail()
+}
+
 // screen returns the object or its stand-in, and notes which.
 func screen[T deltas.Object](ix *Index, kind pb.Kind, object T) T {
 	object = aside.Screen(object)

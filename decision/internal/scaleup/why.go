@@ -11,6 +11,8 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
 // named is how many groups a reason names.
@@ -27,6 +29,9 @@ func (p *Packer) explainer() func(*index.Pod) reasons.Why {
 	return func(pod *index.Pod) reasons.Why {
 		if len(p.state.Groups) == 0 {
 			return reasons.Because(reasons.NoGroupFits, "there are no node groups")
+		}
+		if len(p.options) > 0 && aside.Unread(pod.Spec()) {
+			return reasons.Because(reasons.NotModelled, "it "+aside.Words(p.state.Index.WhySetAside(pb.Kind_KIND_POD, pod.Key())))
 		}
 		needs := p.Model.Needs(pod)
 		if len(p.options) > 0 && len(pod.Spec().GetConstraints().GetUnmodelled()) > 0 {

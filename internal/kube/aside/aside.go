@@ -6,6 +6,7 @@
 package aside
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
@@ -51,6 +52,15 @@ func Detail(object deltas.Object) string {
 		return marked.GetSetAside()
 	}
 	return ""
+}
+
+// Words follow an object's name in a reason, and end with its [Detail] if that is at hand. A reason
+// must not blame a stand-in's own marks, which nobody will find on the object.
+func Words(detail string) string {
+	if detail == "" {
+		return "is set aside, as it cannot be read whole"
+	}
+	return fmt.Sprintf("is set aside: %.600s", detail)
 }
 
 // Unread reports whether the spec is a stand-in's.

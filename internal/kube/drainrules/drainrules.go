@@ -84,7 +84,7 @@ func IsDaemon(pod *pb.Pod) bool {
 
 func (d Drain) asksToStay(pod *pb.Pod) string {
 	if aside.Unread(pod.GetSpec()) && !pod.GetMirror() && !IsDaemon(pod) {
-		return "is set aside, as it cannot be read whole"
+		return aside.Words(pod.GetSetAside())
 	}
 	switch pod.GetAnnotations()[keys.SafeToEvict] {
 	case "false":

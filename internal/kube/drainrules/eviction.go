@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -31,6 +32,14 @@ func Protection(removal *pb.Removal, node *pb.Node) string {
 		return keys.EscalatorNoDelete
 	}
 	return OptOut(node)
+}
+
+// KeptBy puts in words the annotation that [OptOut] or [Protection] found.
+func KeptBy(node *pb.Node, key string) string {
+	if node.GetSetAside() != "" {
+		return "it " + aside.Words(node.GetSetAside())
+	}
+	return "it is annotated " + key
 }
 
 // AllowedAtFullHealth is how many disruptions a budget would allow if all its pods were Ready.

@@ -59,7 +59,7 @@ func (a *Actuator) readLive(ctx context.Context, removal *pb.Removal, rules *pb.
 		return nil, terminalError("something else lifted its taint " + keys.ToBeDeletedTaint)
 	}
 	if key := drainrules.Protection(removal, live.node); key != "" {
-		return nil, terminalError("it is annotated " + key)
+		return nil, terminalError(drainrules.KeptBy(live.node, key))
 	}
 	pods, err := a.podsOn(ctx, removal.GetNode())
 	if err != nil {
