@@ -6,9 +6,11 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,6 +21,12 @@ import (
 var groups []byte
 
 var impatient = []string{"--scan-interval=2s", "--scale-down-unneeded-time=20s", "--scale-down-delay-after-add=20s"}
+
+const usage = `Usage: go run ./test/sandbox [SERVER FLAGS]
+
+Runs a real control plane with fake nodes and Plimsoll attached, until it is interrupted.
+The flags go to the server, such as --replace-nodes. "plimsoll server --help" lists them.
+`
 
 const welcome = `
 Plimsoll is scaling a cluster of fake nodes. In another terminal:
@@ -37,18 +45,22 @@ Idle nodes go after 20 s. The logs are in %s. Ctrl-C ends it all.
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := run(ctx, os.Args[1:]); err != nil && ctx.Err() == nil {
+	if err := run(ctx, os.Stdout, os.Args[1:]); err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "sandbox:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, serverFlags []string) error {
+func run(ctx context.Context, out io.Writer, serverFlags []string) error {
+	if slices.ContainsFunc(serverFlags, asksForHelp) {
+		_, err := io.WriteString(out, usage)
+		return err
+	}
 	dir, err := newFolder()
 	if err != nil {
 		return err
 	}
-	fmt.Println("Starting a control plane. The first run installs its programs, which takes some minutes.")
+	fmt.Fprintln(out, "Starting a control plane. The first run installs its programs, which takes some minutes.")
 	cluster, err := rig.Start(ctx, dir)
 	if err != nil {
 		return err
@@ -66,7 +78,7 @@ func run(ctx context.Context, serverFlags []string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf(welcome, cluster.Kubeconfig, filepath.Dir(plimsoll), filepath.Dir(kubectl), rig.Namespace, dir)
+	fmt.Fprintf(out, welcome, cluster.Kubeconfig, filepath.Dir(plimsoll), filepath.Dir(kubectl), rig.Namespace, dir)
 
 	for cluster.Crashed() == nil {
 		select {
@@ -76,6 +88,10 @@ func run(ctx context.Context, serverFlags []string) error {
 		}
 	}
 	return cluster.Crashed()
+}
+
+func asksForHelp(arg string) bool {
+	return slices.Contains([]string{"--help", "-help", "-h"}, arg)
 }
 
 // newFolder gives each run a folder of its own, so that a second sandbox leaves the first alone.
