@@ -31,6 +31,10 @@ func (w *world) wantSetAside(names ...string) {
 	if !slices.Equal(got, names) || len(names) > 0 && !strings.Contains(strings.Join(w.plan.GetWarnings(), "\n"), names[0]) {
 		w.t.Fatalf("%q are set aside, want %q; warnings: %q", got, names, w.plan.GetWarnings())
 	}
+	status := w.plan.GetStatus()
+	if int(status.GetSetAsideObjects()) != len(names) || !slices.EqualFunc(status.GetSetAsideNames(), names, strings.HasSuffix) {
+		w.t.Fatalf("the status counts %d and names %q, want %q", status.GetSetAsideObjects(), status.GetSetAsideNames(), names)
+	}
 }
 
 // wantEventsWords checks that a reason quotes the event of the first object that is set aside.
@@ -180,6 +184,9 @@ func TestManyObjectsThatAreSetAsideDoNotFloodThePlan(t *testing.T) {
 	w.pending("odd", 600, 100, func(pod *pb.Pod) { pod.StartedUnix = math.MaxInt64 })
 	if plan := w.decide(); len(plan.GetSetAside()) != 500 || len(plan.GetWarnings()) != 11 {
 		t.Errorf("%d are listed, with %d warnings", len(plan.GetSetAside()), len(plan.GetWarnings()))
+	}
+	if status := w.plan.GetStatus(); status.GetSetAsideObjects() != 600 || len(status.GetSetAsideNames()) != 5 {
+		t.Errorf("the status counts %d and names %q", status.GetSetAsideObjects(), status.GetSetAsideNames())
 	}
 }
 

@@ -49,6 +49,7 @@ func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
 	}
 	r.plan.Events, r.plan.Warnings, r.plan.SetAside = notes.Events, notes.Warnings, notes.SetAside
 	status.LedgerShed = notes.Shed
+	status.SetAsideObjects, status.SetAsideNames = int32(notes.SetAsideCount), notes.SetAsideNames()
 }
 
 func groupStatus(s *clusterstate.State, g *clusterstate.Group) *pb.GroupStatus {

@@ -88,6 +88,18 @@ func TestTheStatusFitsItsConfigMap(t *testing.T) {
 	}
 }
 
+func TestAGaugeCountsWhatIsSetAside(t *testing.T) {
+	inWorld(t, func(w *world) {
+		p := w.start(agent.Config{})
+		for _, count := range []int32{3, 0} {
+			w.round(w.stream(), &pb.Plan{Status: &pb.Status{SetAsideObjects: count}}, nil)
+			if got := p.metric("plimsoll_set_aside_objects"); got != float64(count) {
+				w.Errorf("the gauge is %v, want %d", got, count)
+			}
+		}
+	})
+}
+
 func TestSeriesGoWithTheirGroupAndSheddingIsTold(t *testing.T) {
 	inWorld(t, func(w *world) {
 		p := w.start(agent.Config{})

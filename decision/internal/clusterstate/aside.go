@@ -13,9 +13,32 @@ import (
 // Many faulty objects must not flood the plan.
 const maxSetAside, maxWarnedOf, maxDetailBytes, maxWarningBytes = 500, 10, 600, 2000
 
+// maxNamed is how many of them the status names.
+const maxNamed = 5
+
+// holder is an object with a document in it.
+type holder struct {
+	kind pb.Kind
+	key  index.Key
+}
+
+// SetAsideNames names the first few objects that are set aside.
+func (n Notes) SetAsideNames() (names []string) {
+	for _, one := range n.SetAside[:min(len(n.SetAside), maxNamed)] {
+		names = append(names, kindAndName(one.GetObject()))
+	}
+	return names
+}
+
+func kindAndName(object *pb.ObjectKey) string {
+	kind := deltas.Kinds[slices.IndexFunc(deltas.Kinds, func(k deltas.Kind) bool { return k.ID == object.GetKind() })]
+	return printable(kind.String()+" "+strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"), maxDetailBytes)
+}
+
 // noteSetAside reports the objects that the index does not hold whole.
 func (s *State) noteSetAside() {
 	all := s.Index.SetAside()
+	s.notes.SetAsideCount = len(all)
 	for i, one := range all[:min(len(all), maxSetAside)] {
 		object, detail := one.GetObject(), printable(one.GetDetail(), maxDetailBytes)
 		s.notes.SetAside = append(s.notes.SetAside, &pb.SetAside{
@@ -23,8 +46,7 @@ func (s *State) noteSetAside() {
 			Uid:    one.GetUid(), Detail: detail,
 		})
 		if i < maxWarnedOf {
-			kind := deltas.Kinds[slices.IndexFunc(deltas.Kinds, func(k deltas.Kind) bool { return k.ID == object.GetKind() })]
-			s.Warn("%s %s: %s", kind, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"), detail)
+			s.Warn("%s: %s", kindAndName(object), detail)
 		}
 	}
 	if len(all) > maxWarnedOf {
@@ -34,10 +56,11 @@ func (s *State) noteSetAside() {
 
 // SetAside reports that a document in an object cannot be read, so that the object gets an event.
 func (s *State) SetAside(kind pb.Kind, key index.Key, format string, args ...any) {
-	if len(s.notes.SetAside) >= maxSetAside || slices.ContainsFunc(s.notes.SetAside, func(one *pb.SetAside) bool {
-		object := one.GetObject()
-		return object.GetKind() == kind && object.GetName() == key.Name && object.GetNamespace() == key.Namespace
-	}) {
+	if s.Index.IsSetAside(kind, key) || s.notes.documents[holder{kind, key}] {
+		return
+	}
+	s.notes.documents = withEntry(s.notes.documents, holder{kind, key}, true, true)
+	if s.notes.SetAsideCount++; len(s.notes.SetAside) >= maxSetAside {
 		return
 	}
 	s.notes.SetAside = append(s.notes.SetAside, &pb.SetAside{

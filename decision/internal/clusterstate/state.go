@@ -69,13 +69,17 @@ type State struct {
 type Notes struct {
 	Events   []*pb.Event
 	Warnings []string
-	SetAside []*pb.SetAside
+	// SetAside lists the first objects that are set aside, of SetAsideCount in all.
+	SetAside      []*pb.SetAside
+	SetAsideCount int
 	// Wake is the earliest time at which a timer runs out. It is zero if none is running.
 	Wake time.Time
 	// Shed names what the ledger leaves out to stay within its limit.
 	Shed string
 
 	warned map[string]bool
+	// documents has the objects that hold a document which this round set aside.
+	documents map[holder]bool
 }
 
 // Build brings the last ledger, which may be nil, up to date with the listings and the cluster.

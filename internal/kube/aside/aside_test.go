@@ -34,7 +34,7 @@ func nodes(values int) *pb.NodeSelector {
 
 func podWith(c *pb.Constraints) *pb.Pod { return &pb.Pod{Spec: &pb.PodSpec{Constraints: c}} }
 
-// The numbers are those that docs/security.md states.
+// The numbers are those that docs/set-aside.md states.
 func TestAnObjectIsWholeUpToEachLimitAndItsStandInIsWithinAll(t *testing.T) {
 	type object = deltas.Object
 	for i, c := range []struct {

@@ -11,7 +11,7 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// The limits on one object. docs/security.md states them.
+// The limits on one object. docs/set-aside.md states them.
 const (
 	// MaxResources is how many resources a pod may ask for, beside CPU and memory.
 	MaxResources = 32

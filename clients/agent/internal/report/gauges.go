@@ -45,6 +45,7 @@ func statusGauges() []statusGauge {
 		single(ca+"cluster_memory_current_bytes", "The memory capacity of all nodes.", func(s *pb.Status) float64 { return s.GetMemory().GetCurrent() }),
 		single("plimsoll_price_per_hour", "The price of the targets of the groups whose price is known.", (*pb.Status).GetPricePerHour),
 		single("plimsoll_ledger_shedding", "1 while the ledger leaves things out to stay within its limit.", func(s *pb.Status) float64 { return flag(s.GetLedgerShed() != "") }),
+		single("plimsoll_set_aside_objects", "Objects that are set aside, whole or in part, as they cannot be read.", number((*pb.Status).GetSetAsideObjects)),
 		labelled("plimsoll_unlisted_node_groups", "Node groups that have no series, as they are unused or there is no room.", func(s *pb.Status, emit emit) {
 			emit(float64(s.GetUnusedGroups()), "unused")
 			emit(float64(s.GetOmittedGroups()), "omitted")

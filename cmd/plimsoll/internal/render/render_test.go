@@ -81,6 +81,11 @@ func TestStatusSaysWhatItLeavesOut(t *testing.T) {
 		"400 unused, and 3 for lack of room; --groups or --provider shows all", "near its limit, so it leaves out: templates")
 }
 
+func TestStatusCountsWhatIsSetAside(t *testing.T) {
+	status := &pb.Status{SetAsideObjects: 7, SetAsideNames: []string{"Node n", "Pod d/p"}}
+	wantAll(t, drawn(t, false, func(p *Page) { p.Status(status, nil, time.Time{}) }), "Set aside 7 objects: Node n, Pod d/p, and 5 more")
+}
+
 func TestEscapesComeOnlyFromColour(t *testing.T) {
 	draw := func(p *Page) { p.Plan(&pb.Plan{KeptNodes: []*pb.KeptNode{{Node: "a\x1b[2Jb"}}}) }
 	if text := drawn(t, false, draw); strings.Contains(text, "\x1b") {

@@ -22,6 +22,10 @@ func (p *Page) Status(s *pb.Status, removals []*pb.Removal, now time.Time) {
 	cluster.add("Unschedulable pods", number(s.GetUnschedulablePods())+unhelped(s.GetUnhelpedPods()))
 	cluster.add("Unneeded nodes", number(s.GetUnneededNodes())+note(s.GetScaleDownInCooldown(), "; removals are paused after an add, a delete or a failure"))
 	cluster.add("Price an hour", clusterPrice(s))
+	if count := s.GetSetAsideObjects(); count > 0 {
+		more := int(count) - len(s.GetSetAsideNames())
+		cluster.add("Set aside", counted(count, "object")+": "+strings.Join(s.GetSetAsideNames(), ", ")+note(more > 0, ", and "+number(more)+" more"))
+	}
 	if s.GetLedgerShed() != "" {
 		cluster.add("Ledger", "near its limit, so it leaves out: "+s.GetLedgerShed())
 	}

@@ -973,7 +973,11 @@ type Status struct {
 	// The other groups that are not listed, for lack of room. Those with least going on are left out first.
 	OmittedGroups int32 `protobuf:"varint,21,opt,name=omitted_groups,json=omittedGroups,proto3" json:"omitted_groups,omitempty"`
 	// What the ledger leaves out to stay within its limit. Empty when it is whole.
-	LedgerShed    string `protobuf:"bytes,22,opt,name=ledger_shed,json=ledgerShed,proto3" json:"ledger_shed,omitempty"`
+	LedgerShed string `protobuf:"bytes,22,opt,name=ledger_shed,json=ledgerShed,proto3" json:"ledger_shed,omitempty"`
+	// How many objects are set aside, whole or in part.
+	SetAsideObjects int32 `protobuf:"varint,23,opt,name=set_aside_objects,json=setAsideObjects,proto3" json:"set_aside_objects,omitempty"`
+	// The first five of them, each as its kind and name.
+	SetAsideNames []string `protobuf:"bytes,24,rep,name=set_aside_names,json=setAsideNames,proto3" json:"set_aside_names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1122,20 @@ func (x *Status) GetLedgerShed() string {
 		return x.LedgerShed
 	}
 	return ""
+}
+
+func (x *Status) GetSetAsideObjects() int32 {
+	if x != nil {
+		return x.SetAsideObjects
+	}
+	return 0
+}
+
+func (x *Status) GetSetAsideNames() []string {
+	if x != nil {
+		return x.SetAsideNames
+	}
+	return nil
 }
 
 // Limit is an amount with its bounds.
@@ -1748,7 +1766,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x05Stats\x12%\n" +
 	"\x0edecide_seconds\x18\x01 \x01(\x01R\rdecideSeconds\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12\x12\n" +
-	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\x86\a\n" +
+	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\xda\a\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\tR\x06halted\x126\n" +
 	"\x05nodes\x18\x02 \x01(\v2 .plimsoll.decision.v1.NodeCountsR\x05nodes\x129\n" +
@@ -1768,7 +1786,9 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\runused_groups\x18\x14 \x01(\x05R\funusedGroups\x12%\n" +
 	"\x0eomitted_groups\x18\x15 \x01(\x05R\romittedGroups\x12\x1f\n" +
 	"\vledger_shed\x18\x16 \x01(\tR\n" +
-	"ledgerShed\x1a<\n" +
+	"ledgerShed\x12*\n" +
+	"\x11set_aside_objects\x18\x17 \x01(\x05R\x0fsetAsideObjects\x12&\n" +
+	"\x0fset_aside_names\x18\x18 \x03(\tR\rsetAsideNames\x1a<\n" +
 	"\x0eKeptNodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a?\n" +

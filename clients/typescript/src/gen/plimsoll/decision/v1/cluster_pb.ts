@@ -23,7 +23,7 @@ export const file_plimsoll_decision_v1_cluster: GenFile = /*@__PURE__*/
  * A kind is watched when the cluster has no objects of it but those that were sent. Until a delta
  * says otherwise, the baseline kinds are watched, and any other kind is if an object of it was sent.
  *
- * An object that is past the limits in docs/security.md is set aside, by the agent or else by the
+ * An object that is past the limits in docs/set-aside.md is set aside, by the agent or else by the
  * server. A cautious stand-in takes its place, which is safe for a reader that ignores set_aside.
  *
  * @generated from message plimsoll.decision.v1.Delta
