@@ -15,7 +15,8 @@ import (
 )
 
 func (w *world) heldBack(group string) bool {
-	return slices.ContainsFunc(w.plan.GetWarnings(), func(warning string) bool { return strings.HasPrefix(warning, "group "+group+" is held back") })
+	return slices.ContainsFunc(w.plan.GetStatus().GetGroups(), func(g *pb.GroupStatus) bool { return g.GetName() == group && g.GetUnavailable() != "" }) &&
+		slices.ContainsFunc(w.plan.GetWarnings(), func(warning string) bool { return strings.Contains(warning, " held back: ") })
 }
 
 func TestAbsurdTargetsHoldBackOnlyTheirGroups(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/disruption"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/heldback"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -21,11 +22,14 @@ func (r *round) describeCluster() {
 			status.UnschedulablePods++
 		}
 	}
+	held := heldback.Tally{}
 	for _, g := range s.Groups {
 		status.Groups = append(status.Groups, groupStatus(s, g))
 		status.Groups[g.ID].Policy = r.policy.Status(g)
 		status.PricePerHour += g.Listing.GetPricePerHour() * float64(g.Target)
+		held.Add(g.Name, status.Groups[g.ID].GetUnavailable())
 	}
+	status.HeldBack = held.Summary()
 	r.plan.Stats = &pb.Stats{Nodes: int32(len(s.Nodes)), Pods: int32(s.Index.PodCount)}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/heldback"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/listing"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/pin"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -142,17 +143,25 @@ func (c *providerClient) keepLastGood(groups []*pb.Group) {
 	for _, group := range c.known {
 		before[group.GetListing().GetName()] = group
 	}
+	newlyHeld := heldback.Tally{}
+	var freed []string
 	for _, group := range groups {
 		name := group.GetListing().GetName()
 		earlier := before[name]
 		switch held, wasHeld := group.GetUnavailable() != "", earlier.GetUnavailable() != ""; {
 		case held && !wasHeld:
-			c.log.Warn("a group is held back", zap.String("group", name), zap.String("reason", group.GetUnavailable()))
+			newlyHeld.Add(name, group.GetUnavailable())
 		case wasHeld && !held:
-			c.log.Info("a group is no longer held back", zap.String("group", name))
+			freed = append(freed, name)
 		}
 		if group.GetUnavailable() != "" && earlier != nil {
 			group.Listing = earlier.GetListing()
 		}
+	}
+	for _, held := range newlyHeld.Summary() {
+		c.log.Warn("groups are held back", zap.Int32("count", held.GetCount()), zap.String("groups", heldback.Names(held)), zap.String("reason", held.GetCause()))
+	}
+	if len(freed) > 0 {
+		c.log.Info("groups are no longer held back", zap.Int("count", len(freed)), zap.Strings("first", freed[:min(len(freed), 3)]))
 	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +31,47 @@ func slowBy(delay time.Duration) faults {
 		}
 		return nil
 	})
+}
+
+func TestAnOutageOfManyGroupsTakesFewLines(t *testing.T) {
+	const count = 1400
+	for name, fault := range map[string]faults{
+		"one cause": listFault(failWith(codes.Unavailable)),
+		"a cause for each": spoil(func(l *providerpb.ListGroupsResponse) {
+			for _, g := range l.GetGroups() {
+				g.Error = "cannot read " + g.GetName()
+			}
+		}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var groups []*providerpb.Group
+				for i := range count {
+					groups = append(groups, group(fmt.Sprint("g", i), 0))
+				}
+				c := newCloud(groups...)
+				r := start(t, cluster("c", c.as(t, "p")))
+				a := r.connect(opening{})
+				pass(time.Second)
+				c.inject(fault)
+				pass(30 * time.Second)
+
+				plan, held := a.lastPlan(), 0
+				for _, one := range plan.GetStatus().GetHeldBack() {
+					held += int(one.GetCount())
+				}
+				// The agent logs each warning.
+				if warnings := len(plan.GetWarnings()); held != count || warnings == 0 || warnings > 10 {
+					t.Errorf("the status counts %d groups, with %d warnings", held, warnings)
+				}
+				c.inject(faults{})
+				pass(30 * time.Second)
+				if lines, left := r.logs.Len(), a.lastPlan().GetStatus().GetHeldBack(); lines > 25 || len(left) > 0 {
+					t.Errorf("%d lines were logged, and %v are still held back", lines, left)
+				}
+			})
+		})
+	}
 }
 
 func TestBrokenProviderHoldsBackOnlyItsGroups(t *testing.T) {

@@ -17,7 +17,7 @@ const (
 	// rowBytes is the room of the status's groups, and listBytes the most that any other list has.
 	rowBytes, listBytes = 384 << 10, 256 << 10
 	// otherBytes is more than a response takes beside its ledger and those lists.
-	otherBytes = 16 << 10
+	otherBytes = 36 << 10
 	// entryBytes is the most that a list spends on an entry's tag and length.
 	entryBytes = 4
 	// heldBackRows is how many unused groups are listed for being held back, as all of a provider's may be.

@@ -15,7 +15,7 @@ func (s *State) holdBackAbsurdTargets() {
 	limit := simulated.Unbought(simulated.Nodes(len(s.Index.DaemonSets)))
 	over, _ := s.beyond(limit, (*Group).unbought)
 	for _, g := range over {
-		s.holdBack(g, fmt.Sprintf("it lacks too many nodes for its target of %d: a cluster may await %d that Plimsoll did not buy", g.Target, limit))
+		g.holdBack(fmt.Sprintf("it lacks too many nodes for its target of %d: a cluster may await %d that Plimsoll did not buy", g.Target, limit))
 	}
 }
 
@@ -26,17 +26,12 @@ func (s *State) boundUpcoming() {
 	over, left := s.beyond(s.MaxUpcoming, func(g *Group) int { return g.Upcoming + g.LongUnregistered })
 	for _, g := range over {
 		g.Upcoming, g.LongUnregistered, g.upcoming = 0, 0, nil
-		s.holdBack(g, fmt.Sprintf("the ledger awaits too many nodes of it: a cluster may await %d", s.MaxUpcoming))
+		g.holdBack(fmt.Sprintf("the ledger awaits too many nodes of it: a cluster may await %d", s.MaxUpcoming))
 	}
 	s.MayBuy = left
 }
 
-func (s *State) holdBack(g *Group, why string) {
-	if g.Unavailable == "" {
-		g.Unavailable = why
-		s.Warn("group %s is held back: %s", g.Name, why)
-	}
-}
+func (g *Group) holdBack(why string) { g.Unavailable = cmp.Or(g.Unavailable, why) }
 
 // beyond gives the groups their claims on a limit, the smallest first. It returns those for which
 // that is not enough, and what is left.

@@ -99,9 +99,6 @@ func (s *State) addGroups(listed *pb.Groups) {
 		if len(g.instances)+len(g.record.GetMembers())+len(g.record.GetCall().GetInstances()) > 0 {
 			s.owners = append(s.owners, g)
 		}
-		if g.Unavailable != "" {
-			s.Warn("group %s is held back: %s", g.Name, g.Unavailable)
-		}
 	}
 }
 

@@ -70,7 +70,6 @@ func (s *State) addNodes() {
 			case node != nil && node.Group != nil:
 				g.Unavailable = "node " + node.Name + " is listed twice"
 				node.Group.Unavailable = g.Unavailable
-				s.Warn("groups %s and %s are held back: %s", node.Group.Name, g.Name, g.Unavailable)
 			case node != nil:
 				node.Group, node.Instance = g, instance
 			}

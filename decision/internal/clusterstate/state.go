@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/heldback"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -107,6 +108,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	}
 	s.findFormerOwners()
 	s.boundUpcoming()
+	s.warnOfHeldBack()
 	s.reconcileRemovals()
 	s.reconcileTaintChanges()
 	for _, node := range s.Nodes {
@@ -167,6 +169,16 @@ func (s *State) Priorities() string { return s.ledger.GetPriorities() }
 func (s *State) Warn(format string, args ...any) {
 	if warning := printable(fmt.Sprintf(format, args...), maxWarningBytes); !s.notes.warned[warning] {
 		s.notes.Warnings, s.notes.warned = append(s.notes.Warnings, warning), withEntry(s.notes.warned, warning, true, true)
+	}
+}
+
+func (s *State) warnOfHeldBack() {
+	tally := heldback.Tally{}
+	for _, g := range s.Groups {
+		tally.Add(g.Name, g.Unavailable)
+	}
+	for _, held := range tally.Summary() {
+		s.Warn("%s", heldback.Warning(held))
 	}
 }
 

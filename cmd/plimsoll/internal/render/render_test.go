@@ -86,6 +86,18 @@ func TestStatusCountsWhatIsSetAside(t *testing.T) {
 	wantAll(t, drawn(t, false, func(p *Page) { p.Status(status, nil, time.Time{}) }), "Set aside 7 objects: Node n, Pod d/p, and 5 more")
 }
 
+func TestStatusGroupsWhatIsHeldBackByCause(t *testing.T) {
+	status := &pb.Status{}
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		status.Groups = append(status.Groups, &pb.GroupStatus{Name: name, Unavailable: "down"})
+	}
+	draw := func(p *Page) { p.Status(status, nil, time.Time{}) }
+	wantAll(t, drawn(t, false, draw), "WHY a, b, c and 2 more now down")
+	status.HeldBack = []*pb.HeldBack{{Cause: "down", Count: 1400, Groups: []string{"a", "b", "c"}}}
+	wantAll(t, drawn(t, false, draw), "WHY a, b, c and 1397 more now down")
+	wantAll(t, drawn(t, true, draw), "d now down e now down")
+}
+
 func TestEscapesComeOnlyFromColour(t *testing.T) {
 	draw := func(p *Page) { p.Plan(&pb.Plan{KeptNodes: []*pb.KeptNode{{Node: "a\x1b[2Jb"}}}) }
 	if text := drawn(t, false, draw); strings.Contains(text, "\x1b") {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/heldback"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -37,13 +38,13 @@ func (p *Page) Status(s *pb.Status, removals []*pb.Removal, now time.Time) {
 
 	groups := table{title: "Groups", style: bold, header: []string{"GROUP", "MIN", "TARGET", "MAX", "PRICE/H", "NODES"}, whole: true}
 	held := table{title: "Held back", style: red, header: []string{"GROUP", "FOR", "WHY"}, whole: true}
+	for _, one := range p.heldBack(s) {
+		held.add(heldback.Names(one), "now", one.GetCause())
+	}
 	policies := table{title: "Utilisation policy", style: bold, header: []string{"GROUP", "CPU", "MEMORY", "UNTAINTED", "TAINTED", "WANTS"}, whole: true}
 	for _, g := range s.GetGroups() {
 		groups.add(g.GetName(), number(g.GetMinSize()), number(g.GetTargetSize()), number(g.GetMaxSize()), price(g.PricePerHour, float64(g.GetTargetSize())),
 			join("; ", nodeCounts(g.GetNodes()), note(g.GetUnneededNodes() > 0, number(g.GetUnneededNodes())+" unneeded"), note(g.GetDryRun(), "dry run")))
-		if g.GetUnavailable() != "" {
-			held.add(g.GetName(), "now", g.GetUnavailable())
-		}
 		if until := g.GetBackoffUntil(); until != nil {
 			held.add(g.GetName(), elapsed(until.AsTime().Sub(now)), join(": ", "backed off", g.GetBackoffCode(), g.GetBackoffMessage()))
 		}
@@ -62,6 +63,25 @@ func (p *Page) Status(s *pb.Status, removals []*pb.Removal, now time.Time) {
 		drains.add(r.GetNode(), r.GetGroup(), phase, elapsed(now.Sub(r.GetStarted().AsTime())), join(": ", r.GetReason(), r.GetFailure()))
 	}
 	p.table(drains)
+}
+
+// heldBack returns the groups that are held back by cause or, for --all, each one that is listed.
+func (p *Page) heldBack(s *pb.Status) []*pb.HeldBack {
+	var each []*pb.HeldBack
+	tally := heldback.Tally{}
+	for _, g := range s.GetGroups() {
+		if cause := g.GetUnavailable(); cause != "" {
+			tally.Add(g.GetName(), cause)
+			each = append(each, &pb.HeldBack{Cause: cause, Count: 1, Groups: []string{g.GetName()}})
+		}
+	}
+	switch {
+	case p.all:
+		return each
+	case len(s.GetHeldBack()) == 0: // A server of an earlier release sends no summary.
+		return tally.Summary()
+	}
+	return s.GetHeldBack()
 }
 
 func nodeCounts(c *pb.NodeCounts) string {

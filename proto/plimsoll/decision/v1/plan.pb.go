@@ -978,6 +978,9 @@ type Status struct {
 	SetAsideObjects int32 `protobuf:"varint,23,opt,name=set_aside_objects,json=setAsideObjects,proto3" json:"set_aside_objects,omitempty"`
 	// The first five of them, each as its kind and name.
 	SetAsideNames []string `protobuf:"bytes,24,rep,name=set_aside_names,json=setAsideNames,proto3" json:"set_aside_names,omitempty"`
+	// All groups that are held back, listed or not, by cause. The commonest comes first, and a ninth
+	// entry stands for all that are left.
+	HeldBack      []*HeldBack `protobuf:"bytes,25,rep,name=held_back,json=heldBack,proto3" json:"held_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1138,6 +1141,77 @@ func (x *Status) GetSetAsideNames() []string {
 	return nil
 }
 
+func (x *Status) GetHeldBack() []*HeldBack {
+	if x != nil {
+		return x.HeldBack
+	}
+	return nil
+}
+
+// HeldBack is the groups that are held back for one cause.
+type HeldBack struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why.
+	Cause string `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// How many they are.
+	Count int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// The first three, in order of name.
+	Groups        []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldBack) Reset() {
+	*x = HeldBack{}
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldBack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldBack) ProtoMessage() {}
+
+func (x *HeldBack) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldBack.ProtoReflect.Descriptor instead.
+func (*HeldBack) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *HeldBack) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *HeldBack) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *HeldBack) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // Limit is an amount with its bounds.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1153,7 +1227,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1239,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1252,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Limit) GetCurrent() float64 {
@@ -1225,7 +1299,7 @@ type NodeCounts struct {
 
 func (x *NodeCounts) Reset() {
 	*x = NodeCounts{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1311,7 @@ func (x *NodeCounts) String() string {
 func (*NodeCounts) ProtoMessage() {}
 
 func (x *NodeCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1324,7 @@ func (x *NodeCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCounts.ProtoReflect.Descriptor instead.
 func (*NodeCounts) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeCounts) GetReady() int32 {
@@ -1341,7 +1415,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1427,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1440,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GroupStatus) GetName() string {
@@ -1501,7 +1575,7 @@ type PolicyStatus struct {
 
 func (x *PolicyStatus) Reset() {
 	*x = PolicyStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1587,7 @@ func (x *PolicyStatus) String() string {
 func (*PolicyStatus) ProtoMessage() {}
 
 func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1600,7 @@ func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyStatus.ProtoReflect.Descriptor instead.
 func (*PolicyStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PolicyStatus) GetName() string {
@@ -1613,7 +1687,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1699,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1712,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Event) GetKind() EventKind {
@@ -1766,7 +1840,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x05Stats\x12%\n" +
 	"\x0edecide_seconds\x18\x01 \x01(\x01R\rdecideSeconds\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12\x12\n" +
-	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\xda\a\n" +
+	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\x97\b\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\tR\x06halted\x126\n" +
 	"\x05nodes\x18\x02 \x01(\v2 .plimsoll.decision.v1.NodeCountsR\x05nodes\x129\n" +
@@ -1788,13 +1862,18 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\vledger_shed\x18\x16 \x01(\tR\n" +
 	"ledgerShed\x12*\n" +
 	"\x11set_aside_objects\x18\x17 \x01(\x05R\x0fsetAsideObjects\x12&\n" +
-	"\x0fset_aside_names\x18\x18 \x03(\tR\rsetAsideNames\x1a<\n" +
+	"\x0fset_aside_names\x18\x18 \x03(\tR\rsetAsideNames\x12;\n" +
+	"\theld_back\x18\x19 \x03(\v2\x1e.plimsoll.decision.v1.HeldBackR\bheldBack\x1a<\n" +
 	"\x0eKeptNodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a?\n" +
 	"\x11UnhelpedPodsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"E\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"N\n" +
+	"\bHeldBack\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\x12\x16\n" +
+	"\x06groups\x18\x03 \x03(\tR\x06groups\"E\n" +
 	"\x05Limit\x12\x18\n" +
 	"\acurrent\x18\x01 \x01(\x01R\acurrent\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\x01R\x03min\x12\x10\n" +
@@ -1869,7 +1948,7 @@ func file_plimsoll_decision_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),                // 0: plimsoll.decision.v1.EventKind
 	(*Plan)(nil),                  // 1: plimsoll.decision.v1.Plan
@@ -1883,17 +1962,18 @@ var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(*KeptNode)(nil),              // 9: plimsoll.decision.v1.KeptNode
 	(*Stats)(nil),                 // 10: plimsoll.decision.v1.Stats
 	(*Status)(nil),                // 11: plimsoll.decision.v1.Status
-	(*Limit)(nil),                 // 12: plimsoll.decision.v1.Limit
-	(*NodeCounts)(nil),            // 13: plimsoll.decision.v1.NodeCounts
-	(*GroupStatus)(nil),           // 14: plimsoll.decision.v1.GroupStatus
-	(*PolicyStatus)(nil),          // 15: plimsoll.decision.v1.PolicyStatus
-	(*Event)(nil),                 // 16: plimsoll.decision.v1.Event
-	nil,                           // 17: plimsoll.decision.v1.Plan.OmittedEntry
-	nil,                           // 18: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	nil,                           // 19: plimsoll.decision.v1.Status.KeptNodesEntry
-	nil,                           // 20: plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	(*ObjectKey)(nil),             // 21: plimsoll.decision.v1.ObjectKey
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*HeldBack)(nil),              // 12: plimsoll.decision.v1.HeldBack
+	(*Limit)(nil),                 // 13: plimsoll.decision.v1.Limit
+	(*NodeCounts)(nil),            // 14: plimsoll.decision.v1.NodeCounts
+	(*GroupStatus)(nil),           // 15: plimsoll.decision.v1.GroupStatus
+	(*PolicyStatus)(nil),          // 16: plimsoll.decision.v1.PolicyStatus
+	(*Event)(nil),                 // 17: plimsoll.decision.v1.Event
+	nil,                           // 18: plimsoll.decision.v1.Plan.OmittedEntry
+	nil,                           // 19: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	nil,                           // 20: plimsoll.decision.v1.Status.KeptNodesEntry
+	nil,                           // 21: plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	(*ObjectKey)(nil),             // 22: plimsoll.decision.v1.ObjectKey
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	4,  // 0: plimsoll.decision.v1.Plan.scale_ups:type_name -> plimsoll.decision.v1.ScaleUp
@@ -1905,28 +1985,29 @@ var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	9,  // 6: plimsoll.decision.v1.Plan.kept_nodes:type_name -> plimsoll.decision.v1.KeptNode
 	10, // 7: plimsoll.decision.v1.Plan.stats:type_name -> plimsoll.decision.v1.Stats
 	11, // 8: plimsoll.decision.v1.Plan.status:type_name -> plimsoll.decision.v1.Status
-	16, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
+	17, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
 	3,  // 10: plimsoll.decision.v1.Plan.what_if:type_name -> plimsoll.decision.v1.WhatIf
-	17, // 11: plimsoll.decision.v1.Plan.omitted:type_name -> plimsoll.decision.v1.Plan.OmittedEntry
+	18, // 11: plimsoll.decision.v1.Plan.omitted:type_name -> plimsoll.decision.v1.Plan.OmittedEntry
 	2,  // 12: plimsoll.decision.v1.Plan.set_aside:type_name -> plimsoll.decision.v1.SetAside
-	21, // 13: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
-	18, // 14: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	13, // 15: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	14, // 16: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
-	19, // 17: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
-	20, // 18: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	12, // 19: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
-	12, // 20: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
-	22, // 21: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
-	13, // 22: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	22, // 23: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
-	15, // 24: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
-	0,  // 25: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	22, // 13: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
+	19, // 14: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	14, // 15: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	15, // 16: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
+	20, // 17: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
+	21, // 18: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	13, // 19: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
+	13, // 20: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
+	23, // 21: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
+	12, // 22: plimsoll.decision.v1.Status.held_back:type_name -> plimsoll.decision.v1.HeldBack
+	14, // 23: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	23, // 24: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
+	16, // 25: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
+	0,  // 26: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_plan_proto_init() }
@@ -1938,14 +2019,14 @@ func file_plimsoll_decision_v1_plan_proto_init() {
 	file_plimsoll_decision_v1_plan_proto_msgTypes[2].OneofWrappers = []any{}
 	file_plimsoll_decision_v1_plan_proto_msgTypes[3].OneofWrappers = []any{}
 	file_plimsoll_decision_v1_plan_proto_msgTypes[4].OneofWrappers = []any{}
-	file_plimsoll_decision_v1_plan_proto_msgTypes[13].OneofWrappers = []any{}
+	file_plimsoll_decision_v1_plan_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_plan_proto_rawDesc), len(file_plimsoll_decision_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
