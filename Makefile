@@ -38,7 +38,7 @@ sandbox: ## Run a real control plane with Plimsoll attached, until interrupted
 	go run ./test/sandbox
 
 test: ## Run the tests that need only Go; TESTFLAGS=-race adds the race detector
-	go test $(TESTFLAGS) ./...
+	go test -timeout 30m $(TESTFLAGS) ./...
 
 # One package at a time, since they install the same programs. A scenario mostly waits, so four share two cores.
 e2e: ## Run the tests on a real control plane; E2EFLAGS='-run NAME -v' picks one

@@ -16,7 +16,7 @@ import (
 const (
 	elementBytes  = 16
 	mapBytes      = 256
-	mapEntryBytes = 32
+	mapEntryBytes = 40
 	// A packed number may be one byte on the wire.
 	numberBytes = 8
 )
