@@ -69,6 +69,8 @@ type Input struct {
 	Live bool
 	// AgentLacks is what the agent that carries out the ledger cannot do. No removal relies on it.
 	AgentLacks []pb.Feature
+	// Steering says that this agent holds new nodes for their pods. The ledger then says which those are.
+	Steering bool
 }
 
 // Decide plans one round and returns the ledger that would carry the plan out. That ledger has the
@@ -105,7 +107,8 @@ func (c *Cluster) newRound(in Input, meter *work.Meter) (*round, error) {
 		return nil, err
 	}
 	given := clusterstate.Input{
-		Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live, AgentLacks: in.AgentLacks, Work: meter,
+		Index: c.index, Settings: policy.Settings(in.Settings), Now: in.Now, Live: in.Live, AgentLacks: in.AgentLacks,
+		Steering: in.Live && in.Steering, Work: meter,
 	}
 	s, recorder := clusterstate.Build(given, in.Groups, in.Ledger)
 	queues, err := c.queuesOf(s)

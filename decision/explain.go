@@ -101,7 +101,21 @@ func (r *round) summary(pod *index.Pod, explanation *pb.PodExplanation) string {
 	if fate == "" {
 		fate = "asks for no node: " + cmp.Or(spare, demand.NotAsking(r.state, pod))
 	}
-	return strings.TrimSpace("It " + fate + ". " + queue)
+	return strings.TrimSpace("It " + fate + ". " + r.steered(pod) + queue)
+}
+
+// steered is a sentence on the hold that a pending pod has the toleration of, or nothing.
+func (r *round) steered(pod *index.Pod) string {
+	for _, h := range r.state.Holds {
+		switch {
+		case h.ID != pod.Hold || h.Unheld() != "":
+		case h.Node != nil:
+			return "It is steered to node " + h.Node.Name + ". "
+		default:
+			return "It is steered to a node of group " + h.Group.Name + ", which will be held for it. "
+		}
+	}
+	return ""
 }
 
 // fate puts in words what the plan has for a pod, or nothing.

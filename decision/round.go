@@ -90,6 +90,7 @@ func (r *round) recordPacking() {
 	result := r.packer.Result()
 	r.grow(result)
 	r.recorder.SetPurchases(result.Purchases)
+	r.recorder.SetHolds(result.Holds)
 	r.recorder.SetPriorities(r.priorities.Text)
 	r.plan.UnhelpedPods = append(r.plan.UnhelpedPods, r.demand.Unhelped()...)
 }

@@ -11,7 +11,7 @@ import (
 
 // inputOf takes a ledger with an id, which only an agent gives it, to mean that the round is live.
 func inputOf(groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) Input {
-	return Input{Groups: groups, Settings: s, Ledger: last, Now: now, Live: last.GetId() != ""}
+	return Input{Groups: groups, Settings: s, Ledger: last, Now: now, Live: last.GetId() != "", Steering: last.GetSteering() != nil}
 }
 
 // Decide is [Cluster.Decide], for a round that is live if the ledger has an id.

@@ -52,7 +52,7 @@ func (r *round) describeOutcome(next *pb.Ledger, notes clusterstate.Notes) {
 		status.Wake = timestamppb.New(notes.Wake)
 	}
 	r.plan.Events, r.plan.Warnings, r.plan.SetAside = notes.Events, notes.Warnings, notes.SetAside
-	status.LedgerShed = notes.Shed
+	status.LedgerShed, status.Steering = notes.Shed, s.SteeringStatus(next.GetSteering())
 	status.SetAsideObjects, status.SetAsideNames = int32(notes.SetAsideCount), notes.SetAsideNames()
 }
 

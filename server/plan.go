@@ -88,7 +88,10 @@ func (t *tenant) plan(v *visit, encoded []byte) (response *pb.PlanResponse, err 
 // inputOf checks all of a request but its snapshot.
 func (t *tenant) inputOf(request *pb.PlanRequest) (in decision.Input, err error) {
 	// Only an agent gives a ledger an id.
-	in = decision.Input{Groups: request.GetGroups(), Ledger: request.GetLedger(), Now: time.Now(), Live: request.GetLedger().GetId() != ""}
+	in = decision.Input{
+		Groups: request.GetGroups(), Ledger: request.GetLedger(), Now: time.Now(),
+		Live: request.GetLedger().GetId() != "", Steering: request.GetLedger().GetSteering() != nil,
+	}
 	if given := request.GetNow(); given != nil {
 		if err := given.CheckValid(); err != nil {
 			return in, malformed("now: %v", err)

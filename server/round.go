@@ -29,7 +29,8 @@ func (s *session) runRound(ctx context.Context) error {
 	var withheld bool
 	err = s.visit.compute(func(turn context.Context) error {
 		decided, next, err := s.tenant.decide(s.mirror.cluster, turn, decision.Input{
-			Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true, AgentLacks: s.agentLacks,
+			Groups: inventory.groups, Settings: s.settings, Ledger: s.ledger, Now: now, Live: true,
+			AgentLacks: s.agentLacks, Steering: s.steering,
 		})
 		if err == nil {
 			deciding, heldBack = time.Since(listed), countHeldBack(decided)

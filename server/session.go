@@ -32,6 +32,8 @@ type session struct {
 	log      *zap.Logger
 	// agentLacks are the features that the hello did not name.
 	agentLacks []pb.Feature
+	// steering is set when the agent holds new nodes for their pods.
+	steering bool
 
 	mirror        *mirror
 	holdings      *holdings
@@ -169,6 +171,9 @@ func (s *session) handle(ctx, turn context.Context, request *pb.SyncRequest) err
 		newDemand, progress := s.unschedulable.observe(m.Delta.GetDelta())
 		if newDemand || progress && s.growing {
 			s.pace.Batch(time.Now())
+		}
+		if awaitsHold(s.ledger, m.Delta.GetDelta()) {
+			s.pace.Ask(time.Now())
 		}
 		return s.mirror.addDelta(turn, m.Delta)
 	case *pb.SyncRequest_Committed:

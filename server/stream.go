@@ -98,6 +98,7 @@ func (t *tenant) serve(v *visit, hello *pb.Hello, requests <-chan request, send 
 	}
 	session := newSession(v, hello.GetDryRun(), withHello(send), log)
 	session.agentLacks = deltas.Lacking(hello)
+	session.steering = slices.Contains(hello.GetFeatures(), pb.Feature_FEATURE_STEERING)
 	if len(session.agentLacks) > 0 {
 		log.Info("the agent is of an earlier release, so fewer nodes can be drained", zap.Stringers("lacks", session.agentLacks))
 	}

@@ -1,6 +1,10 @@
 package server
 
-import pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+import (
+	"slices"
+
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
 
 // unschedulablePods remembers which pods are unschedulable, to tell the changes that are worth a round.
 type unschedulablePods map[podName]string
@@ -30,4 +34,15 @@ func (u unschedulablePods) observe(delta *pb.Delta) (newDemand, progress bool) {
 		progress = progress || node.GetReady()
 	}
 	return newDemand, progress
+}
+
+// awaitsHold reports whether the delta may have a new node that one of the ledger's holds is for. It has
+// to be held before it turns Ready, so its round cannot wait for a batch.
+func awaitsHold(l *pb.Ledger, delta *pb.Delta) bool {
+	open := func(node *pb.Node) bool {
+		return node.GetHold() == 0 && (!node.GetReady() || len(node.GetTaints()) > 0)
+	}
+	nodeless := func(h *pb.Hold) bool { return h.GetNode() == "" && h.GetUnheld() == "" }
+	return slices.ContainsFunc(delta.GetNodes(), open) &&
+		slices.ContainsFunc(l.GetSteering().GetSets(), func(set *pb.HoldSet) bool { return slices.ContainsFunc(set.GetHolds(), nodeless) })
 }

@@ -34,6 +34,8 @@ const (
 	DefaultLeaseName             = "plimsoll-agent"
 	DefaultLeaseDuration         = 10 * time.Second
 	DefaultMaxConcurrentRemovals = 50
+	DefaultSteeringTimeout       = 10 * time.Second
+	DefaultSteeringQPS           = 200
 )
 
 // Config is what an agent runs with. Only Client and Conn are required.
@@ -79,6 +81,17 @@ type Config struct {
 	// not yet ordered, whatever the server asks.
 	MaxConcurrentRemovals int
 
+	// Steering holds new nodes for the pods that they were bought for. It needs the right to patch
+	// pods. A dry run never steers.
+	Steering bool
+	// SteeringTimeout is how long a node that is up stays held while no pod of its purchase is bound.
+	SteeringTimeout time.Duration
+	// SteeringQPS is the most pods patched in a second.
+	SteeringQPS float64
+	// SteeringClient makes steering's writes, so that a burst of them does not use up Client's rate
+	// limit. By default it is Client.
+	SteeringClient kubernetes.Interface
+
 	Logger *zap.Logger
 	// Metrics holds the agent's series for as long as it runs.
 	Metrics prometheus.Registerer
@@ -96,7 +109,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := config.check(); err != nil {
 		return err
 	}
-	a := &agent{Config: config, metrics: report.NewMetrics()}
+	a := &agent{Config: config, metrics: report.NewMetrics(), stopping: ctx.Done()}
 	if config.Metrics != nil {
 		if err := config.Metrics.Register(a.metrics); err != nil {
 			return fmt.Errorf("registering the agent's metrics: %w", err)
@@ -126,6 +139,8 @@ func (a *agent) runDry(ctx context.Context) error {
 type agent struct {
 	Config
 	metrics *report.Metrics
+	// stopping is closed when the agent itself ends, and not just a leadership.
+	stopping <-chan struct{}
 	// handovers counts the leaderships that it has given up since it last completed a round.
 	handovers int
 	warnCold  sync.Once
@@ -143,6 +158,12 @@ func (c *Config) setDefaults() {
 	c.LeaseDuration = cmp.Or(c.LeaseDuration, DefaultLeaseDuration)
 	c.PriorityNamespace = cmp.Or(c.PriorityNamespace, c.Namespace)
 	c.MaxConcurrentRemovals = cmp.Or(c.MaxConcurrentRemovals, DefaultMaxConcurrentRemovals)
+	c.Steering = c.Steering && !c.DryRun
+	c.SteeringTimeout = cmp.Or(c.SteeringTimeout, DefaultSteeringTimeout)
+	c.SteeringQPS = cmp.Or(c.SteeringQPS, DefaultSteeringQPS)
+	if c.SteeringClient == nil {
+		c.SteeringClient = c.Client
+	}
 	if c.AgentNodes == nil {
 		c.AgentNodes = labels.Nothing()
 	}
@@ -165,6 +186,10 @@ func (c *Config) check() error {
 		return fmt.Errorf("the lease duration is %s, and must be a whole number of seconds from 1", c.LeaseDuration)
 	case c.MaxConcurrentRemovals < 0:
 		return fmt.Errorf("the limit on concurrent removals is %d, and must be at least 1", c.MaxConcurrentRemovals)
+	case c.SteeringTimeout < time.Second || c.SteeringTimeout > time.Minute:
+		return fmt.Errorf("the steering timeout is %s, and must be from 1s to 1m", c.SteeringTimeout)
+	case !(c.SteeringQPS >= 1):
+		return fmt.Errorf("the rate of steering's patches is %v, and must be at least 1 a second", c.SteeringQPS)
 	case c.LedgerName == c.StatusName:
 		return fmt.Errorf("the ledger and the status cannot share the ConfigMap %q", c.LedgerName)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/ledgerstore"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/steerer"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/stream"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
@@ -25,8 +26,12 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// refusalPause delays the answer to a proposal that was turned down, as the same may follow at once.
-const refusalPause = time.Second
+const (
+	// refusalPause delays the answer to a proposal that was turned down, as the same may follow at once.
+	refusalPause = time.Second
+	// releaseTime is how long an agent that is stopping spends on lifting its holds.
+	releaseTime = 5 * time.Second
+)
 
 // leadership is one spell as the leader, or the whole life of a dry run.
 type leadership struct {
@@ -93,6 +98,9 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store, cache *clus
 func (a *agent) hello() *pb.Hello {
 	hello := &pb.Hello{Cluster: a.Cluster, Agent: a.Identity, Version: version.String(), DryRun: a.DryRun}
 	hello.Features = deltas.Features()
+	if a.Steering {
+		hello.Features = append(hello.Features, pb.Feature_FEATURE_STEERING)
+	}
 	for _, kind := range kinds.All {
 		hello.Kinds = append(hello.Kinds, kind.ID)
 	}
@@ -110,7 +118,7 @@ func (l *leadership) addWriters() []func(context.Context) {
 		Client: l.Client, Store: l.store, Cache: l.cache, Events: events, Metrics: l.metrics, Log: l.Logger,
 		Limits: l.limits(), Namespace: l.Namespace,
 	})
-	loops := []func(context.Context){events.Run, l.actuator.Run}
+	loops := []func(context.Context){events.Run, l.actuator.Run, l.steer}
 	announcer := &report.Announcer{Events: events, Pod: l.cache.Pod}
 	if !l.NoStatus {
 		announcer.Status = report.NewStatusWriter(l.Client, l.Namespace, l.StatusName, l.Logger)
@@ -119,6 +127,24 @@ func (l *leadership) addWriters() []func(context.Context) {
 	}
 	l.reporters = append(l.reporters, announcer.Round, func(plan *pb.Plan, _ report.Outcome) { l.actuator.Observe(plan.GetStatus()) })
 	return loops
+}
+
+// steer also runs while steering is off, to lift what is left from when it was on.
+func (l *leadership) steer(ctx context.Context) {
+	s := steerer.New(steerer.Options{
+		Client: l.SteeringClient, Store: l.store, Cache: l.cache, Limits: l.limits(), Metrics: l.metrics, Log: l.Logger,
+		Enabled: l.Steering, Timeout: l.SteeringTimeout, QPS: l.SteeringQPS,
+	})
+	s.Run(ctx)
+	select {
+	case <-l.stopping:
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTime)
+		defer cancel()
+		if err := s.Release(ctx); err != nil {
+			l.Logger.Warn("leaves nodes held; the next leader or `plimsoll lift-holds` opens them", zap.Error(err))
+		}
+	default:
+	}
 }
 
 func (l *leadership) round(ctx context.Context, response *pb.SyncResponse) {

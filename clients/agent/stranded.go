@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -69,6 +70,10 @@ func (a *agent) standDown(ctx context.Context, cause error) error {
 	step("cannot undo every drain", func(ctx context.Context) (err error) {
 		options := actuator.Options{Client: a.Client, Limits: a.limits(), Events: events, Log: a.Logger}
 		stranded, err = actuator.New(options).UndoDrains(ctx)
+		return err
+	})
+	step("cannot lift every hold", func(ctx context.Context) error {
+		_, err := holdclient.LiftAll(ctx, a.SteeringClient)
 		return err
 	})
 	var names []string

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
@@ -75,6 +77,9 @@ func (f *agentFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.agentNodes, "agent-node-selector", "", "a label selector for the nodes on which agents run; the last of them is never removed")
 	flags.StringVar(&f.managedNodes, "managed-node-selector", "", "a label selector for the only nodes that may be tainted or removed")
 	flags.IntVar(&c.MaxConcurrentRemovals, "max-concurrent-removals", agent.DefaultMaxConcurrentRemovals, "the most nodes draining or awaiting deletion at once, whatever the server asks")
+	flags.BoolVar(&c.Steering, "steering", false, "hold new nodes for the pods that they were bought for; this needs the right to patch pods")
+	flags.DurationVar(&c.SteeringTimeout, "steering-timeout", agent.DefaultSteeringTimeout, "how long a Ready node stays held while no pod of its purchase is bound")
+	flags.Float64Var(&c.SteeringQPS, "steering-qps", agent.DefaultSteeringQPS, "the most pods patched in a second, beside --kube-client-qps")
 	f.security.AddClientFlags(flags, "", "the server")
 	f.logging.AddFlags(flags)
 }
@@ -87,6 +92,8 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return errors.New("--server is required")
 	case config.MaxConcurrentRemovals < 1:
 		return errors.New("--max-concurrent-removals must be at least 1")
+	case config.SteeringTimeout == 0 || config.SteeringQPS == 0:
+		return errors.New("--steering-timeout and --steering-qps must be above 0")
 	case f.qps <= 0 || f.burst < 1:
 		return errors.New("--kube-client-qps and --kube-client-burst must be above 0")
 	}
@@ -107,11 +114,9 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	defer conn.Close()
-	clients, err := f.kubeClients()
-	if err != nil {
+	if err := f.connect(&config); err != nil {
 		return err
 	}
-	config.Client, config.Dynamic = clients.Typed, clients.Dynamic
 	config.Conn, config.Metrics, config.Liveness = conn, registry, &agent.Liveness{}
 	group, ctx := errgroup.WithContext(cmd.Context())
 	// A standby is ready too, or a DaemonSet could never finish rolling out.
@@ -135,20 +140,24 @@ func nodeSelector(flag, text string) (labels.Selector, error) {
 	return selector, nil
 }
 
-func (f *agentFlags) kubeClients() (kinds.Clients, error) {
+// connect sets the agent's clients of the API server.
+func (f *agentFlags) connect(to *agent.Config) error {
 	config, err := kubeclient.Load(f.kubeconfig, f.context)
 	if errors.Is(err, kubeclient.ErrNoCluster) {
-		return kinds.Clients{}, errors.New("no cluster to watch: give --kubeconfig, or run the agent in a pod")
+		return errors.New("no cluster to watch: give --kubeconfig, or run the agent in a pod")
 	}
 	if err != nil {
-		return kinds.Clients{}, err
+		return err
 	}
 	config.QPS, config.Burst, config.UserAgent = f.qps, f.burst, "plimsoll-agent/"+version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	clients, err := kinds.NewClients(config)
-	if err != nil {
-		return kinds.Clients{}, fmt.Errorf("setting up the Kubernetes client: %w", err)
+	config.QPS = -1 // Steering bounds its own writes.
+	steering, steeringErr := kubernetes.NewForConfig(config)
+	if err := cmp.Or(err, steeringErr); err != nil {
+		return fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
-	return clients, nil
+	to.Client, to.Dynamic, to.SteeringClient = clients.Typed, clients.Dynamic, steering
+	return nil
 }

@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 		newAgentCommand(),
 		newConformanceCommand(),
 		newDemoCommand(),
+		newLiftHoldsCommand(),
 		newServerCommand(),
 	)
 	cli.AddHelp(root)

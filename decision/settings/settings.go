@@ -18,7 +18,9 @@ type Settings struct {
 	Expander []string
 	// ScaleUpWaves is the most waves in which a purchase is made when the scheduler would waste
 	// room if it were given the cheapest mix at once. At 1, that is what it is given.
-	ScaleUpWaves                 int
+	ScaleUpWaves int
+	// SteeredScaleUpWaves takes its place for a purchase whose pods are steered.
+	SteeredScaleUpWaves          int
 	ExpendablePodsPriorityCutoff int32
 	NewPodScaleUpDelay           time.Duration
 	TerminatingPodWait           time.Duration
@@ -119,6 +121,7 @@ func Default() Settings {
 		ProviderCallValidity: 30 * time.Second,
 
 		ScaleUpWaves:                 3,
+		SteeredScaleUpWaves:          1,
 		ExpendablePodsPriorityCutoff: -10,
 		TerminatingPodWait:           time.Minute,
 

@@ -39,8 +39,9 @@ func (s *State) trackInstances(g *Group, grown *pb.Slots) {
 		members = append(members, node.ProviderIDHash)
 		if live(node.Instance) {
 			filled++
+			node.arrived = !g.wasMember(node.ProviderIDHash)
 			// A fast machine registers between two listings, and was never an arrival.
-			if !g.wasMember(node.ProviderIDHash) && known[ledger.Hash(node.Instance.GetName())] == nil {
+			if node.arrived && known[ledger.Hash(node.Instance.GetName())] == nil {
 				s.fillSlot(g)
 			}
 		}

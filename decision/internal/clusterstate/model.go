@@ -28,6 +28,11 @@ type Model struct {
 	Awaited map[int]*index.Pod
 
 	state *State
+	// variantOf has what each upcoming node is taken to be, by node ID.
+	variantOf map[int]*Variant
+	// daemons are the DaemonSets' future pods, and repelled those of them that a hold keeps off a template's nodes.
+	daemons  []*index.Pod
+	repelled map[*fit.Template][]*index.Pod
 }
 
 // AsItStands simulates the cluster with nothing assumed.
@@ -52,7 +57,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		Templates: make([]*fit.Template, len(s.Groups)), Variants: make([][]Variant, len(s.Groups)),
 		Upcoming: make([][]*fit.Node, len(s.Groups)), Starting: make([][]*fit.Node, len(s.Groups)),
 		Slots: map[int]string{}, Awaited: map[int]*index.Pod{},
-		state: s,
+		state: s, variantOf: map[int]*Variant{}, daemons: daemons, repelled: map[*fit.Template][]*index.Pod{},
 	}
 	m.Capacities = s.capacities
 	m.markPassing()
@@ -80,6 +85,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 			next.Nodes++
 			node := m.AddNode(next.Template, fmt.Sprintf("%s/pending-%d", g.Name, n))
 			m.Upcoming[g.ID], m.Slots[node.ID] = append(m.Upcoming[g.ID], node), slot
+			m.variantOf[node.ID] = next
 		}
 	}
 	m.placeNominated()

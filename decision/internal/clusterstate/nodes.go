@@ -45,6 +45,8 @@ type Node struct {
 	formerOwner *Group
 	// onlyLacksGPUs is set when it would be ready but for them.
 	onlyLacksGPUs bool
+	// arrived is set in the first round that finds it in its group.
+	arrived bool
 }
 
 // addNodes matches nodes to instances by provider ID. Of two nodes with one ID, the newer has the

@@ -52,7 +52,7 @@ var losses = [...]struct {
 	steps int
 	words string
 }{
-	bulk:             {1, "providers' long messages and huge templates"},
+	bulk:             {1, "providers' long messages, huge templates and holds"},
 	shownTemplates:   {slicesOfGroups, "templates that nodes show"},
 	groupLists:       {1, "which of the growing groups is for which pods"},
 	unshownTemplates: {slicesOfGroups, "templates learned from nodes that have gone"},
@@ -132,6 +132,10 @@ func (s *State) fitted() *pb.Ledger {
 func (s *State) after(steps shedding) *pb.Ledger {
 	l := ledger.Shallow(s.ledger)
 	l.Groups, l.ShedSteps = nil, uint32(steps)
+	if steps.takes(bulk) && l.GetSteering() != nil {
+		l.Steering = ledger.Shallow(l.GetSteering())
+		l.Steering.Sets = nil
+	}
 	if steps.takes(groupLists) {
 		l.Purchases = withOneList(l.GetPurchases())
 	}

@@ -32,6 +32,8 @@ type Input struct {
 	Live bool
 	// AgentLacks is what that agent cannot do.
 	AgentLacks []pb.Feature
+	// Steering is set when that agent holds new nodes for their pods.
+	Steering bool
 	// Work is the checkpoint of long loops. It may be nil.
 	Work *work.Meter
 }
@@ -54,6 +56,9 @@ type State struct {
 	TimedOut []*Node
 	// MaxUpcoming is the most nodes that the cluster may await, and MayBuy what is left of that.
 	MaxUpcoming, MayBuy int
+	// Holds say which pods the machines on the way are for, oldest first. MayHold allows new ones.
+	Holds   []*Hold
+	MayHold bool
 
 	// ledger starts as a copy of the last one, and ends as the next.
 	ledger *pb.Ledger
@@ -126,6 +131,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s.learnStorage()
 	s.estimateCosts()
 	s.checkHealth()
+	s.reconcileHolds(last)
 	return s, &Recorder{s}
 }
 

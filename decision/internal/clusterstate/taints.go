@@ -33,7 +33,7 @@ func (s *State) startupTaint(key string) bool {
 // about what the next node of its group will be like.
 func (s *State) passingTaint(key string) bool {
 	switch key {
-	case keys.ToBeDeletedTaint, keys.DeletionCandidateTaint, keys.EscalatorTaint, keys.EscalatorForceTaint, karpenterDisrupted,
+	case keys.ToBeDeletedTaint, keys.DeletionCandidateTaint, keys.EscalatorTaint, keys.EscalatorForceTaint, keys.HoldTaint, karpenterDisrupted,
 		"node.kubernetes.io/unschedulable", "node.kubernetes.io/memory-pressure", "node.kubernetes.io/pid-pressure",
 		"node.kubernetes.io/out-of-service", "node.cloudprovider.kubernetes.io/shutdown",
 		"cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes":

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -26,7 +26,7 @@ const (
 // followDescription lays what has changed in the provider's description over what was learned.
 func (s *State) followDescription(g *Group) {
 	record := g.record
-	hash := ledger.Hash(index.MessageKey(g.Listing.GetTemplate()))
+	hash := ledger.Hash(podkey.OfMessage(g.Listing.GetTemplate()))
 	rehashed := record.GetDescriptionHash() != 0 && record.GetDescriptionHash() != hash
 	record.DescriptionHash = hash
 	if record.GetLearning() == nil {

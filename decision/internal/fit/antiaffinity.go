@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -210,7 +211,7 @@ func fileTerms(terms map[string]*heldTerm) *heldTerms {
 			h.named[namespace].Add(held.term.GetSelector(), held)
 		}
 		if selecting := held.term.GetNamespaceSelector(); selecting != nil {
-			key := index.MessageKey(selecting)
+			key := podkey.OfMessage(selecting)
 			if bySelector[key] == nil {
 				bySelector[key] = new(termSet)
 				h.selecting.Add(selecting, bySelector[key])

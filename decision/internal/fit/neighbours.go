@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -215,7 +216,7 @@ func (s *Sim) spreadRules(c *replicaRules) []spreadRule {
 		}
 		namespace, pods := c.source.Namespace, spread.GetSelector()
 		key := counterKey{
-			pods:     "spread " + namespace + " " + index.MessageKey(pods),
+			pods:     "spread " + namespace + " " + podkey.OfMessage(pods),
 			topology: within.topology, scope: s.scopeOf(within), overlooks: c.overlooks,
 		}
 		rule := spreadRule{Spread: spread, pods: s.counterOf(key, func() []*index.ReplicaGroup {
@@ -239,7 +240,7 @@ func (s *Sim) portUsers(c *replicaRules, port *pb.HostPort) *counter {
 		return other.GetPort() == port.GetPort() && protocol(other) == protocol(port) &&
 			(everywhere(other) || everywhere(port) || other.GetIp() == port.GetIp())
 	}
-	key := counterKey{pods: "port " + index.MessageKey(port), topology: s.topologyOf(eachNode), overlooks: c.overlooks}
+	key := counterKey{pods: "port " + podkey.OfMessage(port), topology: s.topologyOf(eachNode), overlooks: c.overlooks}
 	return s.counterOf(key, func() []*index.ReplicaGroup {
 		users := s.allPeers().byPort[port.GetPort()]
 		s.spend(len(users))

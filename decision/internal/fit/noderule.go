@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -56,7 +56,7 @@ func (s *Sim) selectionOf(spec *specRules) *nodeRule {
 }
 
 func (s *Sim) internRule(from *pb.Constraints) *nodeRule {
-	key := index.MessageKey(from)
+	key := podkey.OfMessage(from)
 	if rule := s.nodeRules[key]; rule != nil {
 		return rule
 	}

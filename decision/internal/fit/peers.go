@@ -8,6 +8,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -146,5 +147,5 @@ func termsKey(namespace string, terms ...*pb.AffinityTerm) string {
 	if !slices.ContainsFunc(terms, ofOwnNamespace) {
 		namespace = ""
 	}
-	return "terms " + namespace + " " + index.MessageKey(&pb.Constraints{Affinity: terms})
+	return "terms " + namespace + " " + podkey.OfMessage(&pb.Constraints{Affinity: terms})
 }

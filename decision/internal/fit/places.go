@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -100,7 +101,7 @@ func (c *Catalogue) splitByVolumes() {
 		fmt.Fprint(&words, t.blank.volumeLimits)
 		for _, class := range slices.Sorted(maps.Keys(t.blank.expectedStorage)) {
 			own := t.blank.expectedStorage[class]
-			fmt.Fprintf(&words, "%q %t %q", class, own != nil, index.MessageKey(own))
+			fmt.Fprintf(&words, "%q %t %q", class, own != nil, podkey.OfMessage(own))
 		}
 		return words.String()
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/bitset"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/selector"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -116,7 +117,7 @@ func (s *storage) offerFor(key index.Key, source *pb.Claim) *offer {
 	if ofClass == nil {
 		return nil
 	}
-	asked := index.MessageKey(&pb.Claim{
+	asked := podkey.OfMessage(&pb.Claim{
 		StorageClass: source.GetStorageClass(), Block: source.GetBlock(), AccessModes: source.GetAccessModes(), Selector: source.GetSelector(),
 	})
 	o, known := u.offers[asked]

@@ -47,7 +47,7 @@ func screen[T deltas.Object](ix *Index, kind pb.Kind, object T) T {
 // what sets them apart, since there can be very many.
 func (ix *Index) screenPod(message *pb.Pod) (*pb.Pod, *ReplicaGroup) {
 	var screened *pb.Pod
-	key, specLength := ix.keys.replicaGroup(message)
+	key, specLength := ix.keys.ReplicaGroup(message)
 	replicas := ix.ReplicaGroups[string(key)]
 	if replicas != nil {
 		screened = aside.ScreenReplica(message)
@@ -55,7 +55,7 @@ func (ix *Index) screenPod(message *pb.Pod) (*pb.Pod, *ReplicaGroup) {
 		screened = aside.Screen(message)
 	}
 	if screened != message {
-		key, specLength = ix.keys.replicaGroup(screened)
+		key, specLength = ix.keys.ReplicaGroup(screened)
 		replicas = ix.ReplicaGroups[string(key)]
 	}
 	if replicas == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/work"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -57,7 +58,7 @@ type Index struct {
 	hosts     map[string]*Host
 	nodeCount int
 	sorted    []*Host // nil once a node has come or gone
-	keys      keyWriter
+	keys      podkey.Writer
 	setAside  map[kindAndKey]*pb.SetAside
 }
 
@@ -223,7 +224,7 @@ func (ix *Index) putNode(node *pb.Node) {
 	}
 	host.Node = node
 	host.ProviderIDHash = ledger.Hash(node.GetProviderId())
-	host.LabelProfile = ix.keys.labelProfile(node.GetLabels(), keys.Hostname)
+	host.LabelProfile = ix.keys.LabelProfile(node.GetLabels(), keys.Hostname)
 	host.Platform, host.VirtualKubelet = platformOf(node.GetLabels()), node.GetLabels()["type"] == "virtual-kubelet"
 }
 

@@ -2,9 +2,9 @@ package index
 
 import (
 	"cmp"
-	"hash/fnv"
 	"strconv"
 
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -45,6 +45,9 @@ type ReplicaGroup struct {
 // ComesWithNode reports whether the pods are a node's own, which are never moved to another.
 func (c *ReplicaGroup) ComesWithNode() bool { return c.Daemon || c.Mirror }
 
+// Hash is the same in every process. It is worked out anew each time.
+func (c *ReplicaGroup) Hash() uint64 { return podkey.Hash([]byte(c.key)) }
+
 // Pod is what sets one pod apart from its replica group.
 type Pod struct {
 	Name                      string
@@ -61,6 +64,8 @@ type Pod struct {
 	Ephemeral []*pb.Claim
 	// Startup is how many seconds it took to turn Ready, or zero if that is unknown.
 	Startup int32
+	// Hold is the id of the hold that it was last steered to, or zero.
+	Hold uint64
 
 	replicaSlot, hostSlot int32
 }
@@ -96,7 +101,7 @@ func OldestFirst(a, b *Pod) int {
 // Virtual returns so many replicas of a pod that does not exist, such as a DaemonSet's future one.
 // The index does not hold them.
 func (ix *Index) Virtual(message *pb.Pod, count int) []*Pod {
-	replicas, key := newReplicaGroup(message), string(new(keyWriter).schedulingSpec(message.GetSpec()))
+	replicas, key := newReplicaGroup(message), string(new(podkey.Writer).SchedulingSpec(message.GetSpec()))
 	replicas.Scheduling = cmp.Or(ix.SchedulingSpecs[key], newSchedulingSpec(message.GetSpec(), key))
 	pods := make([]*Pod, count)
 	for n := range pods {
@@ -183,6 +188,7 @@ func (ix *Index) filePods(messages []*pb.Pod) (pods, replaced []*Pod) {
 			Unschedulable: message.GetUnschedulable(),
 			Ready:         message.GetReady(),
 			Startup:       message.GetStartupSeconds(),
+			Hold:          message.GetHold(),
 		}
 		byName[message.GetName()] = pods[i]
 	}
@@ -298,7 +304,5 @@ func newReplicaGroup(message *pb.Pod) *ReplicaGroup {
 }
 
 func newSchedulingSpec(spec *pb.PodSpec, key string) *SchedulingSpec {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(key))
-	return &SchedulingSpec{Spec: spec, Hash: hash.Sum64(), key: key, unread: aside.Unread(spec)}
+	return &SchedulingSpec{Spec: spec, Hash: podkey.Hash([]byte(key)), key: key, unread: aside.Unread(spec)}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -66,7 +67,7 @@ func (p *Packer) affinitiesAmong(pods []*index.Pod) (seeks map[*index.ReplicaGro
 		if _, known := seeks[pod.Replicas]; known || len(terms) == 0 {
 			continue
 		}
-		key := [2]string{pod.Replicas.Namespace, index.MessageKey(&pb.Constraints{Affinity: terms})}
+		key := [2]string{pod.Replicas.Namespace, podkey.OfMessage(&pb.Constraints{Affinity: terms})}
 		if seeks[pod.Replicas] = shared[key]; shared[key] != nil {
 			continue
 		}

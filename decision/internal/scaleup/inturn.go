@@ -120,6 +120,7 @@ func (p *Packer) serveAlone(podGroups []*equivalenceGroup, buy bool) {
 	for i, eg := range podGroups {
 		buying[i], eg.wanted = eg.wanted, len(eg.pods)
 	}
+	p.takePlaces(podGroups)
 	p.useRoom(podGroups)
 	for i, eg := range podGroups {
 		eg.wanted = max(buying[i], eg.next)

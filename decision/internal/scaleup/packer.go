@@ -57,9 +57,10 @@ type Packer struct {
 
 	purchases   purchases
 	ineffective []*index.Pod
-	// mayStage allows waves. blending is set for a purchase in waves, of which earlierWaves have been made.
-	mayStage, blending bool
-	earlierWaves       int
+	steering    steering
+	// mayStage allows waves. blending is set for a purchase in up to waves, of which earlierWaves have been made.
+	mayStage, blending  bool
+	waves, earlierWaves int
 	// blendable is set once a search has been made that blending would change.
 	blendable bool
 	effort
@@ -99,6 +100,8 @@ type placement struct {
 	podGroup *equivalenceGroup
 	pod      *index.Pod
 	node     *fit.Node
+	// place is the ledger's place that it has taken, if any.
+	place *place
 }
 
 // New models the cluster afresh, and places what it can of the admitted requests on the nodes that
@@ -108,13 +111,14 @@ func New(s *clusterstate.State, priorities Priorities, requests []*demand.Reques
 	model := s.Model(slices.DeleteFunc(slices.Clone(pods), func(pod *index.Pod) bool { return !pod.Virtual })...)
 	p := &Packer{
 		Model: model, Totals: limits.Of(s), Sets: balance.Of(s, model), state: s, priorities: priorities, requests: requests,
-		mayStage: s.Live && s.Settings.ScaleUpWaves > 1,
+		mayStage: s.Live,
 	}
 	p.prepare(p.recallPurchases(pods))
+	p.recallHolds()
 	if len(p.podGroups) > 0 {
 		p.finder = model.Finder(p.roomInOrder())
 		p.finder.Consult(p.catalogue)
-		p.useRoom(p.podGroups)
+		p.usePlacesAndRoom()
 	}
 	return p
 }
@@ -250,7 +254,7 @@ func (p *Packer) put(eg *equivalenceGroup, node *fit.Node) {
 	pod := eg.pods[eg.next]
 	eg.next++
 	p.Model.AddPod(p.Model.Needs(pod), node)
-	p.placed = append(p.placed, placement{eg, pod, node})
+	p.placed = append(p.placed, placement{podGroup: eg, pod: pod, node: node})
 }
 
 // Unplaced returns the pods that have no place so far.
@@ -295,6 +299,9 @@ func (p *Packer) checkpoint() checkpoint {
 func (p *Packer) rollBack(to checkpoint) {
 	for _, placed := range p.placed[to.placed:] {
 		placed.podGroup.next--
+		if placed.place != nil {
+			placed.place.left++
+		}
 	}
 	for _, node := range p.bought[to.bought:] {
 		p.count(node.option, -1)

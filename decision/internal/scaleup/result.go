@@ -16,6 +16,8 @@ type Result struct {
 	// Growths are the nodes to ask for now: this wave's, of the groups that can be called.
 	Growths   []clusterstate.Growth
 	Purchases []*pb.Purchase
+	// Holds say which pods those machines are for, and those that were on the way before.
+	Holds []clusterstate.HoldPlan
 }
 
 // Result reads the packing off.
@@ -30,6 +32,7 @@ func (p *Packer) Result() Result {
 		}
 	}
 	result := Result{Placements: p.placements(asked), Unhelped: p.unhelped(), Purchases: p.nextPurchases(asked, wave, number)}
+	result.Holds = p.nextHolds(asked)
 	for _, o := range p.stocks {
 		if o == nil || o.bought == 0 {
 			continue

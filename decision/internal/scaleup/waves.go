@@ -12,7 +12,7 @@ import (
 // mix in which each kind of machine counts on its own kind of pod is never filled as planned. And
 // given all its nodes at once it spreads small pods over them and strands the large ones.
 //
-// So a live purchase for unlike pods is made of one kind of machine, in which their shapes average
+// So a live purchase for unlike pods that cannot be steered is made of one kind of machine, in which their shapes average
 // out, and in waves: given fewer nodes than there are pods for, the scheduler fills them, and the
 // next wave is packed for what is really left.
 const (
@@ -29,6 +29,12 @@ const (
 // many waves their pods have had before.
 func (p *Packer) staged() (staged bool, earlier int) {
 	if !p.mayStage {
+		return false, 0
+	}
+	if p.waves = p.state.Settings.ScaleUpWaves; p.canSteer() {
+		p.waves = p.state.Settings.SteeredScaleUpWaves
+	}
+	if p.waves == 1 {
 		return false, 0
 	}
 	nodes, optionOf := p.deferrable(), make([]*option, len(p.Model.Nodes))
@@ -84,7 +90,7 @@ func (p *Packer) wave() (now []*newNode, number int) {
 	}
 	number = p.earlierWaves + 1
 	nodes := p.deferrable()
-	if len(nodes) < minWaveNodes || number >= p.state.Settings.ScaleUpWaves {
+	if len(nodes) < minWaveNodes || number >= p.waves {
 		return p.bought, number
 	}
 	all, taken, deferred := map[*stock]int{}, map[*stock]int{}, make([]bool, len(p.Model.Nodes))

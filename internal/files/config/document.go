@@ -59,8 +59,12 @@ func ApplyValue(base settings.Settings, section yamltree.Value, folder string) (
 	}
 	fields, others := section.SkippingNulls().Split(known...)
 	all := options.All(&s)
-	for _, e := range others {
-		setOption(all, e)
+	for _, leading := range []bool{true, false} {
+		for _, e := range others {
+			if v, _ := options.Find(all, e.Key); options.Leads(v) == leading {
+				setOption(all, e)
+			}
+		}
 	}
 	for _, o := range files {
 		applyFileOption(o, fields[o.Name], fields[o.Name+inlineSuffix], folder)

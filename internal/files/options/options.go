@@ -73,8 +73,10 @@ func limitOptions(s *settings.Settings) []Option {
 	return []Option{
 		{"max-nodes-total", count.one(&s.MaxNodesTotal), "most nodes in the cluster; 0 for no limit"},
 		{"max-nodes-per-scaleup", count.one(&s.MaxNodesPerScaleUp), "most nodes added in one round; 0 for no limit"},
-		{"scale-up-waves", positiveCount.one(&s.ScaleUpWaves),
+		{"scale-up-waves", leading{positiveCount.one(&s.ScaleUpWaves), positiveCount.one(&s.SteeredScaleUpWaves)},
 			"most waves in which a large purchase for unlike pods is made; 1 buys all at once"},
+		{"steered-scale-up-waves", positiveCount.one(&s.SteeredScaleUpWaves),
+			"the same for a purchase whose pods are steered; giving --scale-up-waves sets this too"},
 		{"cores-total", span.one(&s.CoresTotal), "least and most cores in the cluster"},
 		{"memory-total", span.one(&s.MemoryTotal), "least and most GiB of memory in the cluster"},
 		{"gpu-total", gpuLimit.list(&s.GPUTotal),

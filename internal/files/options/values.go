@@ -1,6 +1,7 @@
 package options
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -65,6 +66,22 @@ func (v single[T]) Set(texts []string) (err error) {
 }
 
 func (v single[T]) check(name string) error { return v.inRange(name, *v.field) }
+
+// leading is a value that sets a later one of the table too.
+type leading struct {
+	Value
+	follower Value
+}
+
+func (v leading) Set(texts []string) error {
+	return cmp.Or(v.Value.Set(texts), v.follower.Set(texts))
+}
+
+// Leads reports whether setting the value sets another, and so has to come first.
+func Leads(v Value) bool {
+	_, leads := v.(leading)
+	return leads
+}
 
 type optional[T any] struct {
 	syntax[T]

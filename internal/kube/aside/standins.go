@@ -26,6 +26,7 @@ func standIn(object deltas.Object, fault string) deltas.Object {
 	case *pb.DaemonSet:
 		set := &pb.DaemonSet{
 			Namespace: o.GetNamespace(), Name: o.GetName(), Spec: bareSpec(o.GetSpec()),
+			ProvidesNetwork: o.GetProvidesNetwork(), ProvidesStorage: o.GetProvidesStorage(), ProvidesDevices: o.GetProvidesDevices(),
 			SetAside: so("some of its rules are left out of the room that it takes on a new node"),
 		}
 		set = keep(set, func(s *pb.DaemonSet) { s.PodLabels = o.GetPodLabels() })
@@ -140,7 +141,7 @@ func nodeStandIn(node *pb.Node, detail string) *pb.Node {
 		Allocatable: readable(node.GetAllocatable()), Capacity: readable(node.GetCapacity()),
 		Ready: node.GetReady(), ReadyChangedUnix: known(node.GetReadyChangedUnix()), CreatedUnix: known(node.GetCreatedUnix()),
 		Deleting: node.GetDeleting(), Suspended: node.GetSuspended(),
-		RunsPlimsoll: node.GetRunsPlimsoll(), ForeignDrain: node.GetForeignDrain(),
+		RunsPlimsoll: node.GetRunsPlimsoll(), ForeignDrain: node.GetForeignDrain(), Hold: node.GetHold(),
 	}
 	out.Annotations[keys.ScaleDownDisabled] = "true"
 	for _, key := range []string{keys.ToBeDeletedTaint, keys.DeletionCandidateTaint, keys.EscalatorTaint} {

@@ -27,6 +27,8 @@ const (
 	EnableDaemonSetEviction = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 	DaemonSetPod            = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 	PodScaleUpDelay         = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay"
+	// Steer, as "false", keeps the agent from giving the pod a hold's toleration.
+	Steer = "plimsoll.dev/steer"
 	// DoNotDisrupt is also a node annotation.
 	DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 )
@@ -64,6 +66,9 @@ const (
 	EscalatorTaint         = "atlassian.com/escalator"
 	EscalatorForceTaint    = "atlassian.com/escalator-force"
 )
+
+// HoldTaint keeps a new node for the pods that it was bought for.
+const HoldTaint = "plimsoll.dev/held"
 
 // ConfigMaps and their keys.
 const (

@@ -8,6 +8,7 @@ import (
 	"k8s.io/component-helpers/nodedeclaredfeatures/features"
 	featuretypes "k8s.io/component-helpers/nodedeclaredfeatures/types"
 
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -50,7 +51,10 @@ func constraints(pod *corev1.Pod) *pb.Constraints {
 func tolerations(all []corev1.Toleration) []*pb.Toleration {
 	var out []*pb.Toleration
 	for _, t := range all {
-		out = append(out, &pb.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)})
+		// A hold's toleration would set each pod apart from its replicas.
+		if !hold.Steers(t) {
+			out = append(out, &pb.Toleration{Key: t.Key, Operator: string(t.Operator), Value: t.Value, Effect: string(t.Effect)})
+		}
 	}
 	return out
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -35,7 +36,11 @@ func Node(node *corev1.Node) *pb.Node {
 		Deleting:      node.DeletionTimestamp != nil,
 	}
 	impaired := false
+	out.Hold = hold.Of(node.Spec.Taints)
 	for _, taint := range node.Spec.Taints {
+		if taint.Key == keys.HoldTaint {
+			continue
+		}
 		out.Taints = append(out.Taints, &providerv1.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
 		// These taints outlast their conditions by a moment, in which no pod can land yet.
 		impaired = impaired || taint.Key == corev1.TaintNodeNotReady ||

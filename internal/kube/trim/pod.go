@@ -10,6 +10,7 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -31,6 +32,7 @@ func Pod(pod *corev1.Pod) *pb.Pod {
 		DeletedUnix:       unix(pod.DeletionTimestamp),
 		StartupSeconds:    startupSeconds(pod),
 	}
+	out.Hold, _ = hold.Tolerated(pod.Spec.Tolerations)
 	out.Annotations, out.SetAside = podAnnotations(pod.Annotations)
 	_, out.Mirror = pod.Annotations[corev1.MirrorPodAnnotationKey]
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
@@ -74,6 +76,7 @@ func DaemonSet(set *appsv1.DaemonSet) *pb.DaemonSet {
 	pod.Spec.Tolerations = slices.Concat(pod.Spec.Tolerations, daemonTolerations(pod.Spec.HostNetwork))
 	spec, fault := podSpec(pod)
 	out := &pb.DaemonSet{Namespace: namespaceOf(&set.ObjectMeta), Name: set.Name, PodLabels: pod.Labels, Spec: spec}
+	addPlugins(out, pod.Spec.Volumes)
 	if fault != "" {
 		return aside.Because(out, fault)
 	}
@@ -165,7 +168,7 @@ func addVolumes(out *pb.Pod, pod *corev1.Pod) {
 func podAnnotations(all map[string]string) (kept map[string]string, setAside string) {
 	kept = pick(all,
 		keys.SafeToEvict, keys.SafeToEvictLocalVolumes, keys.EnableDaemonSetEviction, keys.DaemonSetPod,
-		keys.PodScaleUpDelay, keys.DoNotDisrupt,
+		keys.PodScaleUpDelay, keys.DoNotDisrupt, keys.Steer,
 		keys.YuniKornQueue, keys.YuniKornAppID, keys.YuniKornTaskGroupName, keys.YuniKornPlaceholder)
 	if text, ok := all[keys.YuniKornTaskGroups]; ok {
 		trimmed, err := taskGroups(text)

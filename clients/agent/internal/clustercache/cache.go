@@ -35,24 +35,31 @@ type Options struct {
 	PriorityNamespace string
 	// YuniKornNamespace is empty if YuniKorn's ConfigMaps are not to be watched.
 	YuniKornNamespace string
+	// KeepPending fills [Cache.Pending].
+	KeepPending bool
 }
 
 // Cache is the trimmed cluster. It is safe for concurrent use.
 type Cache struct {
-	options      Options
-	sources      []*source
-	nodes, pods  *source
-	nodesChanged pace.Signal
+	options     Options
+	sources     []*source
+	nodes, pods *source
+	// Each has one waiter.
+	nodesChanged, heldChanged, pendingChanged pace.Signal
 
-	mu   sync.Mutex // Also guards the sources' objects and states.
-	feed *Feed
+	mu      sync.Mutex // Also guards the sources' objects and states.
+	feed    *Feed
+	pending map[objectName]*Pending
 	// progress is closed, and replaced, when a source's state changes.
 	progress chan struct{}
 }
 
 // New returns an empty Cache, which Run fills.
 func New(options Options) *Cache {
-	c := &Cache{options: options, nodesChanged: pace.NewSignal(), progress: make(chan struct{})}
+	c := &Cache{
+		options: options, nodesChanged: pace.NewSignal(), heldChanged: pace.NewSignal(), pendingChanged: pace.NewSignal(),
+		pending: map[objectName]*Pending{}, progress: make(chan struct{}),
+	}
 	for _, kind := range kinds.All {
 		switch kind.ID {
 		case pb.Kind_KIND_NODE:
@@ -202,7 +209,11 @@ func (c *Cache) set(s *source, id objectName, next *object) {
 	if c.feed != nil && !s.off {
 		c.feed.note(s, id)
 	}
-	if s == c.nodes {
+	switch s {
+	case c.nodes:
 		c.nodesChanged.Raise()
+		c.heldChanged.Raise()
+	case c.pods:
+		c.setPending(id, next)
 	}
 }

@@ -29,6 +29,8 @@ type object struct {
 	shared sharedFields
 	// node is set for a node, which the agent reads as well as sends.
 	node *pb.Node
+	// pending is set for a pod that waits for a node, if the options ask for those.
+	pending *Pending
 }
 
 type sharedFields [2]unique.Handle[string]
@@ -57,9 +59,13 @@ func (o *object) DeepCopyObject() runtime.Object   { return o }
 // encode returns nil for an object that has no bearing on scaling.
 func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
 	var message proto.Message
+	var pending *Pending
 	switch whole := whole.(type) {
 	case *corev1.Pod:
-		message = trim.Pod(whole)
+		pod := trim.Pod(whole)
+		if message = pod; s.cache.options.KeepPending {
+			pending = pendingOf(whole, pod)
+		}
 	case *corev1.Node:
 		message = s.cache.TrimNode(whole)
 	default:
@@ -72,6 +78,7 @@ func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
 	if err != nil {
 		return s.encodeTrimmed(id, aside.MendText(message))
 	}
+	trimmed.pending = pending
 	return trimmed, nil
 }
 

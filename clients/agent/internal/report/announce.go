@@ -112,6 +112,8 @@ func eventReason(event *pb.Event) (kind, reason string) {
 		return corev1.EventTypeNormal, "ScaleDownCancelled"
 	case pb.EventKind_EVENT_KIND_UNREGISTERED_DELETED:
 		return corev1.EventTypeNormal, "DeleteUnregistered"
+	case pb.EventKind_EVENT_KIND_STEERING_PAUSED:
+		return corev1.EventTypeWarning, "SteeringPaused"
 	default:
 		return "", ""
 	}
@@ -123,7 +125,7 @@ func describe(event *pb.Event) string {
 	switch {
 	case event.GetNode() != "" && !strings.HasPrefix(message, node+" "):
 		return group + ", " + node + ": " + message
-	case strings.HasPrefix(message, group+" "):
+	case event.GetGroup() == "", strings.HasPrefix(message, group+" "):
 		return message
 	default:
 		return group + ": " + message

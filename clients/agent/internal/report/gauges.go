@@ -14,6 +14,7 @@ import (
 type statusGauge struct {
 	desc *prometheus.Desc
 	read func(*pb.Status, emit)
+	kind prometheus.ValueType
 }
 
 type emit func(value float64, labels ...string)
@@ -30,7 +31,7 @@ func (g statusGauge) collect(status *pb.Status, out chan<- prometheus.Metric) {
 		all[key] = series{labels, all[key].value + value}
 	})
 	for _, s := range all {
-		out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, s.value, s.labels...)
+		out <- prometheus.MustNewConstMetric(g.desc, g.kind, s.value, s.labels...)
 	}
 }
 
@@ -130,7 +131,7 @@ func unremovableReason(reason string) string {
 }
 
 func labelled(name, help string, read func(*pb.Status, emit), labels ...string) statusGauge {
-	return statusGauge{prometheus.NewDesc(name, help, labels, nil), read}
+	return statusGauge{prometheus.NewDesc(name, help, labels, nil), read, prometheus.GaugeValue}
 }
 
 func single(name, help string, read func(*pb.Status) float64) statusGauge {

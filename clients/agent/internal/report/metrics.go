@@ -43,6 +43,7 @@ type Metrics struct {
 	status   atomic.Pointer[pb.Status]
 	dryRun   *dryRunGauge
 	progress progress
+	steering steeringCounters
 	// gpus are the resources and models that have counters. Only Round uses it.
 	gpus map[[2]string]bool
 
@@ -58,7 +59,7 @@ type Metrics struct {
 
 // NewMetrics returns metrics that are not yet registered.
 func NewMetrics() *Metrics {
-	m := &Metrics{gauges: statusGauges()}
+	m := &Metrics{gauges: append(statusGauges(), steeringGauges()...)}
 	gauge := func(name, help string) prometheus.Gauge {
 		return collect(m, prometheus.NewGauge(prometheus.GaugeOpts{Name: name, Help: help}))
 	}
@@ -86,7 +87,7 @@ func NewMetrics() *Metrics {
 	m.scaledDownGPU = counter("cluster_autoscaler_scaled_down_gpu_nodes_total", "GPU nodes that were removed.", "reason", resource, model)
 	m.skipped = counter("cluster_autoscaler_skipped_scale_events_count", "Rounds in which a bound on the cluster's CPU or memory held scaling back.", "direction", "reason")
 	m.dryRun = collect(m, newDryRunGauge())
-	m.progress = newProgress(m)
+	m.progress, m.steering = newProgress(m), newSteeringCounters(counter)
 	m.unregisteredRemoved = counter("cluster_autoscaler_old_unregistered_nodes_removed_count", "Instances deleted because they never registered.").WithLabelValues()
 	m.lastActivity = collect(m, prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "cluster_autoscaler_last_activity", Help: "When each part of a round last ran, in Unix seconds.",

@@ -33,7 +33,10 @@ func (in *input) index(added *pb.Delta) (*decision.Cluster, error) {
 
 // round is live if the input has a ledger, so that the plan is the one that its server would make.
 func (in *input) round() decision.Input {
-	return decision.Input{Groups: in.Groups, Settings: in.Settings, Ledger: in.Ledger, Now: in.Now, Live: in.Ledger != nil}
+	return decision.Input{
+		Groups: in.Groups, Settings: in.Settings, Ledger: in.Ledger, Now: in.Now,
+		Live: in.Ledger != nil, Steering: in.Ledger.GetSteering() != nil,
+	}
 }
 
 // decide returns the plan, timed, with the input's warnings before its own.

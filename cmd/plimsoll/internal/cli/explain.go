@@ -19,7 +19,8 @@ func NewExplainCommand() *cobra.Command {
 		Example: `  plimsoll explain pod default/web-0
   plimsoll explain node general-1 -f cluster.yaml --groups groups.yaml
   plimsoll explain template general-a
-  plimsoll explain groups general-a general-b`,
+  plimsoll explain groups general-a general-b
+  plimsoll explain steering`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -55,6 +56,13 @@ func NewExplainCommand() *cobra.Command {
   plimsoll explain groups spot on-demand --balancing-ignore-label=lifecycle`,
 			Args: exactArgs(2),
 		}, explainGroups),
+		explainer(&cobra.Command{
+			Use:   "steering",
+			Short: "Show what share of pods landed on the nodes that were bought for them, and what is in the way",
+			Example: `  plimsoll explain steering
+  plimsoll explain steering -f snapshot.json -o json`,
+			Args: exactArgs(0),
+		}, explainSteering),
 	)
 	return cmd
 }
@@ -133,6 +141,21 @@ func explainGroups(in *input, cluster *decision.Cluster, args []string) (explana
 	return explanation{render.Message{Message: e}, func(page *render.Page) {
 		page.Similarity(args[0], args[1], e, in.Settings.BalanceSimilarNodeGroups)
 	}}, err
+}
+
+// explainSteering prefers the agent's report, since the ledger's holds mean little without the providers' listings.
+func explainSteering(in *input, cluster *decision.Cluster, _ []string) (explanation, error) {
+	status := in.reported
+	if status == nil {
+		plan, _, err := cluster.Decide(in.round())
+		if err != nil {
+			return explanation{}, err
+		}
+		status = plan.GetStatus()
+	}
+	steering := status.GetSteering()
+	data := render.Message{Message: &pb.Status{Steering: steering}}
+	return explanation{data, func(page *render.Page) { page.Steering(steering, in.Now) }}, nil
 }
 
 func exactArgs(n int) cobra.PositionalArgs {

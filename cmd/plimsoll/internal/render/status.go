@@ -56,6 +56,9 @@ func (p *Page) Status(s *pb.Status, removals []*pb.Removal, now time.Time) {
 	p.table(groups)
 	p.table(held)
 	p.table(policies)
+	if s.GetSteering() != nil {
+		p.Steering(s.GetSteering(), now)
+	}
 
 	drains := table{title: "Removals under way", style: yellow, header: []string{"NODE", "GROUP", "PHASE", "FOR", "REASON"}}
 	for _, r := range removals {

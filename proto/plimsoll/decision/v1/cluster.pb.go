@@ -555,6 +555,8 @@ type Node struct {
 	// Its ToBeDeleted taint is not the agent's to lift: another install set it, or the agent may not
 	// touch the node.
 	ForeignDrain bool `protobuf:"varint,16,opt,name=foreign_drain,json=foreignDrain,proto3" json:"foreign_drain,omitempty"`
+	// The id of the hold whose taint it has, which is not among its taints. Zero for none.
+	Hold uint64 `protobuf:"fixed64,17,opt,name=hold,proto3" json:"hold,omitempty"`
 	// Why it, or a part of it, is set aside. Empty if it is whole.
 	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -703,6 +705,13 @@ func (x *Node) GetForeignDrain() bool {
 	return false
 }
 
+func (x *Node) GetHold() uint64 {
+	if x != nil {
+		return x.Hold
+	}
+	return 0
+}
+
 func (x *Node) GetSetAside() string {
 	if x != nil {
 		return x.SetAside
@@ -756,6 +765,8 @@ type Pod struct {
 	StartupSeconds int32 `protobuf:"varint,20,opt,name=startup_seconds,json=startupSeconds,proto3" json:"startup_seconds,omitempty"`
 	// The claims that its generic ephemeral volumes make, as their templates have them.
 	EphemeralClaims []*Claim `protobuf:"bytes,21,rep,name=ephemeral_claims,json=ephemeralClaims,proto3" json:"ephemeral_claims,omitempty"`
+	// The id of the hold that it was last steered to. No such toleration is in its spec. Zero for none.
+	Hold uint64 `protobuf:"fixed64,22,opt,name=hold,proto3" json:"hold,omitempty"`
 	// Why it, or a part of it, is set aside. Empty if it is whole.
 	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -937,6 +948,13 @@ func (x *Pod) GetEphemeralClaims() []*Claim {
 		return x.EphemeralClaims
 	}
 	return nil
+}
+
+func (x *Pod) GetHold() uint64 {
+	if x != nil {
+		return x.Hold
+	}
+	return 0
 }
 
 func (x *Pod) GetSetAside() string {
@@ -1928,6 +1946,12 @@ type DaemonSet struct {
 	// Its pods as they would be admitted: limits stand in for missing requests, and the
 	// controller's own tolerations are added.
 	Spec *PodSpec `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	// It looks like a network plugin.
+	ProvidesNetwork bool `protobuf:"varint,5,opt,name=provides_network,json=providesNetwork,proto3" json:"provides_network,omitempty"`
+	// It looks like a CSI driver.
+	ProvidesStorage bool `protobuf:"varint,6,opt,name=provides_storage,json=providesStorage,proto3" json:"provides_storage,omitempty"`
+	// It looks like a device plugin, or a device's driver.
+	ProvidesDevices bool `protobuf:"varint,7,opt,name=provides_devices,json=providesDevices,proto3" json:"provides_devices,omitempty"`
 	// Why it, or a part of it, is set aside. Empty if it is whole.
 	SetAside      string `protobuf:"bytes,50,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1990,6 +2014,27 @@ func (x *DaemonSet) GetSpec() *PodSpec {
 		return x.Spec
 	}
 	return nil
+}
+
+func (x *DaemonSet) GetProvidesNetwork() bool {
+	if x != nil {
+		return x.ProvidesNetwork
+	}
+	return false
+}
+
+func (x *DaemonSet) GetProvidesStorage() bool {
+	if x != nil {
+		return x.ProvidesStorage
+	}
+	return false
+}
+
+func (x *DaemonSet) GetProvidesDevices() bool {
+	if x != nil {
+		return x.ProvidesDevices
+	}
+	return false
 }
 
 func (x *DaemonSet) GetSetAside() string {
@@ -3077,7 +3122,7 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"OtherEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xba\x06\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xce\x06\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12>\n" +
@@ -3096,14 +3141,15 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\bdeleting\x18\r \x01(\bR\bdeleting\x12\x1c\n" +
 	"\tsuspended\x18\x0e \x01(\bR\tsuspended\x12#\n" +
 	"\rruns_plimsoll\x18\x0f \x01(\bR\frunsPlimsoll\x12#\n" +
-	"\rforeign_drain\x18\x10 \x01(\bR\fforeignDrain\x12\x1b\n" +
+	"\rforeign_drain\x18\x10 \x01(\bR\fforeignDrain\x12\x12\n" +
+	"\x04hold\x18\x11 \x01(\x06R\x04hold\x12\x1b\n" +
 	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcd\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\a\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -3128,7 +3174,8 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\rlocal_volumes\x18\x12 \x03(\tR\flocalVolumes\x12\x16\n" +
 	"\x06mirror\x18\x13 \x01(\bR\x06mirror\x12'\n" +
 	"\x0fstartup_seconds\x18\x14 \x01(\x05R\x0estartupSeconds\x12F\n" +
-	"\x10ephemeral_claims\x18\x15 \x03(\v2\x1b.plimsoll.decision.v1.ClaimR\x0fephemeralClaims\x12\x1b\n" +
+	"\x10ephemeral_claims\x18\x15 \x03(\v2\x1b.plimsoll.decision.v1.ClaimR\x0fephemeralClaims\x12\x12\n" +
+	"\x04hold\x18\x16 \x01(\x06R\x04hold\x12\x1b\n" +
 	"\tset_aside\x182 \x01(\tR\bsetAside\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -3212,13 +3259,16 @@ const file_plimsoll_decision_v1_cluster_proto_rawDesc = "" +
 	"\vmin_domains\x18\x04 \x01(\x05R\n" +
 	"minDomains\x120\n" +
 	"\x14ignore_node_affinity\x18\x05 \x01(\bR\x12ignoreNodeAffinity\x12!\n" +
-	"\fhonor_taints\x18\x06 \x01(\bR\vhonorTaints\"\x9a\x02\n" +
+	"\fhonor_taints\x18\x06 \x01(\bR\vhonorTaints\"\x9b\x03\n" +
 	"\tDaemonSet\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12M\n" +
 	"\n" +
 	"pod_labels\x18\x03 \x03(\v2..plimsoll.decision.v1.DaemonSet.PodLabelsEntryR\tpodLabels\x121\n" +
-	"\x04spec\x18\x04 \x01(\v2\x1d.plimsoll.decision.v1.PodSpecR\x04spec\x12\x1b\n" +
+	"\x04spec\x18\x04 \x01(\v2\x1d.plimsoll.decision.v1.PodSpecR\x04spec\x12)\n" +
+	"\x10provides_network\x18\x05 \x01(\bR\x0fprovidesNetwork\x12)\n" +
+	"\x10provides_storage\x18\x06 \x01(\bR\x0fprovidesStorage\x12)\n" +
+	"\x10provides_devices\x18\a \x01(\bR\x0fprovidesDevices\x12\x1b\n" +
 	"\tset_aside\x182 \x01(\tR\bsetAside\x1a<\n" +
 	"\x0ePodLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -186,7 +186,9 @@ type Ledger struct {
 	// How many steps of forgetting it takes to keep the ledger within its limit. Zero for none.
 	ShedSteps uint32 `protobuf:"varint,21,opt,name=shed_steps,json=shedSteps,proto3" json:"shed_steps,omitempty"`
 	// Where the searches that have been cut short go on, in order of search.
-	Cursors       []*Cursor `protobuf:"bytes,30,rep,name=cursors,proto3" json:"cursors,omitempty"`
+	Cursors []*Cursor `protobuf:"bytes,30,rep,name=cursors,proto3" json:"cursors,omitempty"`
+	// Which pods the machines on the way are for. Set while the agent steers.
+	Steering      *Steering `protobuf:"bytes,40,opt,name=steering,proto3" json:"steering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +349,452 @@ func (x *Ledger) GetCursors() []*Cursor {
 	return nil
 }
 
+func (x *Ledger) GetSteering() *Steering {
+	if x != nil {
+		return x.Steering
+	}
+	return nil
+}
+
+// Steering sends pods to the nodes that were bought for them. The agent holds each new node with a
+// taint of its own, gives its pods the toleration, and lifts the taint by its own deadline.
+type Steering struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The holds, by the round that made them, oldest first.
+	Sets []*HoldSet `protobuf:"bytes,1,rep,name=sets,proto3" json:"sets,omitempty"`
+	// Where pods have landed since steering was switched on.
+	Total *Landings `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
+	// The same for the last set that ended.
+	Last *Landings `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
+	// A count of recent failures, which one success clears.
+	Failures int32 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	// The last one's cause, in words.
+	Failure string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	// When it was.
+	Failed        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Steering) Reset() {
+	*x = Steering{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Steering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Steering) ProtoMessage() {}
+
+func (x *Steering) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Steering.ProtoReflect.Descriptor instead.
+func (*Steering) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Steering) GetSets() []*HoldSet {
+	if x != nil {
+		return x.Sets
+	}
+	return nil
+}
+
+func (x *Steering) GetTotal() *Landings {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *Steering) GetLast() *Landings {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Steering) GetFailures() int32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Steering) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *Steering) GetFailed() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+// HoldSet is the holds that one round made.
+type HoldSet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hold's id is this plus its number. No id is used twice, since a pod keeps its toleration.
+	Id uint64 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// When they were made.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Those that have not ended, in order of number. A group's next node takes its first without one.
+	Holds []*Hold `protobuf:"bytes,3,rep,name=holds,proto3" json:"holds,omitempty"`
+	// Where the pods of those that have ended landed.
+	Landings *Landings `protobuf:"bytes,4,opt,name=landings,proto3" json:"landings,omitempty"`
+	// How many nodes opened with their pods on them.
+	Worked int32 `protobuf:"varint,5,opt,name=worked,proto3" json:"worked,omitempty"`
+	// How many did not, by steering's fault.
+	Failed int32 `protobuf:"varint,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The cause of the last of those.
+	Failure       string `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldSet) Reset() {
+	*x = HoldSet{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldSet) ProtoMessage() {}
+
+func (x *HoldSet) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldSet.ProtoReflect.Descriptor instead.
+func (*HoldSet) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HoldSet) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *HoldSet) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *HoldSet) GetHolds() []*Hold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *HoldSet) GetLandings() *Landings {
+	if x != nil {
+		return x.Landings
+	}
+	return nil
+}
+
+func (x *HoldSet) GetWorked() int32 {
+	if x != nil {
+		return x.Worked
+	}
+	return 0
+}
+
+func (x *HoldSet) GetFailed() int32 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *HoldSet) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+// Hold says which pods one machine is for.
+type Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its number in the set.
+	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// The machine's group.
+	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// The zone that it has to be in, if the group spans several and its pods care.
+	Zone string `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Its pods, those that have been bound to it included.
+	Places []*Place `protobuf:"bytes,4,rep,name=places,proto3" json:"places,omitempty"`
+	// The name of its node, once that has registered.
+	Node string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
+	// That node's UID.
+	NodeUid string `protobuf:"bytes,6,opt,name=node_uid,json=nodeUid,proto3" json:"node_uid,omitempty"`
+	// Why the agent neither taints the node nor patches its pods. Empty if it does.
+	Unheld string `protobuf:"bytes,7,opt,name=unheld,proto3" json:"unheld,omitempty"`
+	// The keys of the startup taints that the node has yet to lose. The deadline waits for them as for Ready.
+	AwaitedTaints []string `protobuf:"bytes,8,rep,name=awaited_taints,json=awaitedTaints,proto3" json:"awaited_taints,omitempty"`
+	// Likewise, the devices that it has yet to show.
+	AwaitedResources []string `protobuf:"bytes,9,rep,name=awaited_resources,json=awaitedResources,proto3" json:"awaited_resources,omitempty"`
+	// A round has seen the taint.
+	Seen bool `protobuf:"varint,10,opt,name=seen,proto3" json:"seen,omitempty"`
+	// When a round first saw the node open to all pods.
+	Opened        *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=opened,proto3" json:"opened,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Hold) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Hold) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Hold) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Hold) GetPlaces() []*Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Hold) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Hold) GetNodeUid() string {
+	if x != nil {
+		return x.NodeUid
+	}
+	return ""
+}
+
+func (x *Hold) GetUnheld() string {
+	if x != nil {
+		return x.Unheld
+	}
+	return ""
+}
+
+func (x *Hold) GetAwaitedTaints() []string {
+	if x != nil {
+		return x.AwaitedTaints
+	}
+	return nil
+}
+
+func (x *Hold) GetAwaitedResources() []string {
+	if x != nil {
+		return x.AwaitedResources
+	}
+	return nil
+}
+
+func (x *Hold) GetSeen() bool {
+	if x != nil {
+		return x.Seen
+	}
+	return false
+}
+
+func (x *Hold) GetOpened() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Opened
+	}
+	return nil
+}
+
+// Place is room for so many pods that are alike. A pod's replacement is of the same class.
+type Place struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of what the pods need or, where that alone does not settle their fit, of that with their
+	// namespace, owner, labels, annotations and claims.
+	Class uint64 `protobuf:"fixed64,1,opt,name=class,proto3" json:"class,omitempty"`
+	// How many.
+	Count         int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Place) GetClass() uint64 {
+	if x != nil {
+		return x.Class
+	}
+	return 0
+}
+
+func (x *Place) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Landings count steered pods.
+type Landings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The pods for which a node was to be held.
+	Planned int64 `protobuf:"varint,1,opt,name=planned,proto3" json:"planned,omitempty"`
+	// Those of them that were bound to that node.
+	AsPlanned     int64 `protobuf:"varint,2,opt,name=as_planned,json=asPlanned,proto3" json:"as_planned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Landings) Reset() {
+	*x = Landings{}
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Landings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Landings) ProtoMessage() {}
+
+func (x *Landings) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Landings.ProtoReflect.Descriptor instead.
+func (*Landings) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Landings) GetPlanned() int64 {
+	if x != nil {
+		return x.Planned
+	}
+	return 0
+}
+
+func (x *Landings) GetAsPlanned() int64 {
+	if x != nil {
+		return x.AsPlanned
+	}
+	return 0
+}
+
 // GroupRecord is what is remembered of one group.
 type GroupRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -406,7 +854,7 @@ type GroupRecord struct {
 
 func (x *GroupRecord) Reset() {
 	*x = GroupRecord{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[1]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -418,7 +866,7 @@ func (x *GroupRecord) String() string {
 func (*GroupRecord) ProtoMessage() {}
 
 func (x *GroupRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[1]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -431,7 +879,7 @@ func (x *GroupRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupRecord.ProtoReflect.Descriptor instead.
 func (*GroupRecord) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{1}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GroupRecord) GetName() string {
@@ -627,7 +1075,7 @@ type Learning struct {
 
 func (x *Learning) Reset() {
 	*x = Learning{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +1087,7 @@ func (x *Learning) String() string {
 func (*Learning) ProtoMessage() {}
 
 func (x *Learning) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[2]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +1100,7 @@ func (x *Learning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Learning.ProtoReflect.Descriptor instead.
 func (*Learning) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Learning) GetDescribed() *NodeTemplate {
@@ -732,7 +1180,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +1192,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[3]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +1205,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sighting) GetFact() string {
@@ -817,7 +1265,7 @@ type ZoneRecord struct {
 
 func (x *ZoneRecord) Reset() {
 	*x = ZoneRecord{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +1277,7 @@ func (x *ZoneRecord) String() string {
 func (*ZoneRecord) ProtoMessage() {}
 
 func (x *ZoneRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[4]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +1290,7 @@ func (x *ZoneRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ZoneRecord.ProtoReflect.Descriptor instead.
 func (*ZoneRecord) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ZoneRecord) GetName() string {
@@ -893,7 +1341,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1353,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[5]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1366,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{5}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Call) GetId() string {
@@ -990,7 +1438,7 @@ type CallInstance struct {
 
 func (x *CallInstance) Reset() {
 	*x = CallInstance{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1450,7 @@ func (x *CallInstance) String() string {
 func (*CallInstance) ProtoMessage() {}
 
 func (x *CallInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[6]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1463,7 @@ func (x *CallInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallInstance.ProtoReflect.Descriptor instead.
 func (*CallInstance) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CallInstance) GetName() string {
@@ -1051,7 +1499,7 @@ type Arrival struct {
 
 func (x *Arrival) Reset() {
 	*x = Arrival{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1511,7 @@ func (x *Arrival) String() string {
 func (*Arrival) ProtoMessage() {}
 
 func (x *Arrival) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[7]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1524,7 @@ func (x *Arrival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
 func (*Arrival) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Arrival) GetInstance() uint64 {
@@ -1133,7 +1581,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1593,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[8]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1606,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Slots) GetCount() int32 {
@@ -1215,7 +1663,7 @@ type Backoff struct {
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1675,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[9]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1688,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Backoff) GetUntil() *timestamppb.Timestamp {
@@ -1302,7 +1750,7 @@ type NodeTemplate struct {
 
 func (x *NodeTemplate) Reset() {
 	*x = NodeTemplate{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1762,7 @@ func (x *NodeTemplate) String() string {
 func (*NodeTemplate) ProtoMessage() {}
 
 func (x *NodeTemplate) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[10]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1775,7 @@ func (x *NodeTemplate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTemplate.ProtoReflect.Descriptor instead.
 func (*NodeTemplate) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeTemplate) GetAllocatable() *Resources {
@@ -1392,7 +1840,7 @@ type SharedLabels struct {
 
 func (x *SharedLabels) Reset() {
 	*x = SharedLabels{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1852,7 @@ func (x *SharedLabels) String() string {
 func (*SharedLabels) ProtoMessage() {}
 
 func (x *SharedLabels) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1865,7 @@ func (x *SharedLabels) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedLabels.ProtoReflect.Descriptor instead.
 func (*SharedLabels) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SharedLabels) GetBase() uint64 {
@@ -1453,7 +1901,7 @@ type Unneeded struct {
 
 func (x *Unneeded) Reset() {
 	*x = Unneeded{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1913,7 @@ func (x *Unneeded) String() string {
 func (*Unneeded) ProtoMessage() {}
 
 func (x *Unneeded) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1926,7 @@ func (x *Unneeded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unneeded.ProtoReflect.Descriptor instead.
 func (*Unneeded) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Unneeded) GetNode() string {
@@ -1531,7 +1979,7 @@ type CancelledDrain struct {
 
 func (x *CancelledDrain) Reset() {
 	*x = CancelledDrain{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1991,7 @@ func (x *CancelledDrain) String() string {
 func (*CancelledDrain) ProtoMessage() {}
 
 func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +2004,7 @@ func (x *CancelledDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelledDrain.ProtoReflect.Descriptor instead.
 func (*CancelledDrain) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CancelledDrain) GetNode() string {
@@ -1622,7 +2070,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +2082,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +2095,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Removal) GetNode() string {
@@ -1789,7 +2237,7 @@ type DrainRules struct {
 
 func (x *DrainRules) Reset() {
 	*x = DrainRules{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +2249,7 @@ func (x *DrainRules) String() string {
 func (*DrainRules) ProtoMessage() {}
 
 func (x *DrainRules) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2262,7 @@ func (x *DrainRules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRules.ProtoReflect.Descriptor instead.
 func (*DrainRules) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DrainRules) GetNodeDeleteDelayAfterTaint() *durationpb.Duration {
@@ -1898,7 +2346,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1910,7 +2358,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1923,7 +2371,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Stall) GetBudget() string {
@@ -1969,7 +2417,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2429,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[17]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2442,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Cursor) GetSearch() string {
@@ -2037,7 +2485,7 @@ type TaintChange struct {
 
 func (x *TaintChange) Reset() {
 	*x = TaintChange{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2497,7 @@ func (x *TaintChange) String() string {
 func (*TaintChange) ProtoMessage() {}
 
 func (x *TaintChange) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[18]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2510,7 @@ func (x *TaintChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaintChange.ProtoReflect.Descriptor instead.
 func (*TaintChange) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TaintChange) GetNode() string {
@@ -2128,7 +2576,7 @@ type Purchase struct {
 
 func (x *Purchase) Reset() {
 	*x = Purchase{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2588,7 @@ func (x *Purchase) String() string {
 func (*Purchase) ProtoMessage() {}
 
 func (x *Purchase) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[19]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2601,7 @@ func (x *Purchase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purchase.ProtoReflect.Descriptor instead.
 func (*Purchase) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{19}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Purchase) GetPods() uint64 {
@@ -2230,7 +2678,7 @@ type GroupList struct {
 
 func (x *GroupList) Reset() {
 	*x = GroupList{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2242,7 +2690,7 @@ func (x *GroupList) String() string {
 func (*GroupList) ProtoMessage() {}
 
 func (x *GroupList) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[20]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2255,7 +2703,7 @@ func (x *GroupList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupList.ProtoReflect.Descriptor instead.
 func (*GroupList) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{20}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GroupList) GetNames() []string {
@@ -2286,7 +2734,7 @@ type Replacement struct {
 
 func (x *Replacement) Reset() {
 	*x = Replacement{}
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2298,7 +2746,7 @@ func (x *Replacement) String() string {
 func (*Replacement) ProtoMessage() {}
 
 func (x *Replacement) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[21]
+	mi := &file_plimsoll_decision_v1_ledger_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2311,7 +2759,7 @@ func (x *Replacement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replacement.ProtoReflect.Descriptor instead.
 func (*Replacement) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{21}
+	return file_plimsoll_decision_v1_ledger_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Replacement) GetGroup() string {
@@ -2360,7 +2808,7 @@ var File_plimsoll_decision_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\x99\a\n" +
+	"!plimsoll/decision/v1/ledger.proto\x12\x14plimsoll.decision.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"plimsoll/decision/v1/cluster.proto\x1a#plimsoll/provider/v1/provider.proto\"\xd5\a\n" +
 	"\x06Ledger\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -2385,7 +2833,43 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"groupLists\x12\x1d\n" +
 	"\n" +
 	"shed_steps\x18\x15 \x01(\rR\tshedSteps\x126\n" +
-	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\"\xbb\n" +
+	"\acursors\x18\x1e \x03(\v2\x1c.plimsoll.decision.v1.CursorR\acursors\x12:\n" +
+	"\bsteering\x18( \x01(\v2\x1e.plimsoll.decision.v1.SteeringR\bsteering\"\x91\x02\n" +
+	"\bSteering\x121\n" +
+	"\x04sets\x18\x01 \x03(\v2\x1d.plimsoll.decision.v1.HoldSetR\x04sets\x124\n" +
+	"\x05total\x18\x02 \x01(\v2\x1e.plimsoll.decision.v1.LandingsR\x05total\x122\n" +
+	"\x04last\x18\x03 \x01(\v2\x1e.plimsoll.decision.v1.LandingsR\x04last\x12\x1a\n" +
+	"\bfailures\x18\x04 \x01(\x05R\bfailures\x12\x18\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\x122\n" +
+	"\x06failed\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x06failed\"\x81\x02\n" +
+	"\aHoldSet\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x120\n" +
+	"\x05holds\x18\x03 \x03(\v2\x1a.plimsoll.decision.v1.HoldR\x05holds\x12:\n" +
+	"\blandings\x18\x04 \x01(\v2\x1e.plimsoll.decision.v1.LandingsR\blandings\x12\x16\n" +
+	"\x06worked\x18\x05 \x01(\x05R\x06worked\x12\x16\n" +
+	"\x06failed\x18\x06 \x01(\x05R\x06failed\x12\x18\n" +
+	"\afailure\x18\a \x01(\tR\afailure\"\xe0\x02\n" +
+	"\x04Hold\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
+	"\x04zone\x18\x03 \x01(\tR\x04zone\x123\n" +
+	"\x06places\x18\x04 \x03(\v2\x1b.plimsoll.decision.v1.PlaceR\x06places\x12\x12\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\x12\x19\n" +
+	"\bnode_uid\x18\x06 \x01(\tR\anodeUid\x12\x16\n" +
+	"\x06unheld\x18\a \x01(\tR\x06unheld\x12%\n" +
+	"\x0eawaited_taints\x18\b \x03(\tR\rawaitedTaints\x12+\n" +
+	"\x11awaited_resources\x18\t \x03(\tR\x10awaitedResources\x12\x12\n" +
+	"\x04seen\x18\n" +
+	" \x01(\bR\x04seen\x122\n" +
+	"\x06opened\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x06opened\"3\n" +
+	"\x05Place\x12\x14\n" +
+	"\x05class\x18\x01 \x01(\x06R\x05class\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\"C\n" +
+	"\bLandings\x12\x18\n" +
+	"\aplanned\x18\x01 \x01(\x03R\aplanned\x12\x1d\n" +
+	"\n" +
+	"as_planned\x18\x02 \x01(\x03R\tasPlanned\"\xbb\n" +
 	"\n" +
 	"\vGroupRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
@@ -2600,119 +3084,134 @@ func file_plimsoll_decision_v1_ledger_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_ledger_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_plimsoll_decision_v1_ledger_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_plimsoll_decision_v1_ledger_proto_goTypes = []any{
 	(CallKind)(0),                 // 0: plimsoll.decision.v1.CallKind
 	(RemovalPhase)(0),             // 1: plimsoll.decision.v1.RemovalPhase
 	(*Ledger)(nil),                // 2: plimsoll.decision.v1.Ledger
-	(*GroupRecord)(nil),           // 3: plimsoll.decision.v1.GroupRecord
-	(*Learning)(nil),              // 4: plimsoll.decision.v1.Learning
-	(*Sighting)(nil),              // 5: plimsoll.decision.v1.Sighting
-	(*ZoneRecord)(nil),            // 6: plimsoll.decision.v1.ZoneRecord
-	(*Call)(nil),                  // 7: plimsoll.decision.v1.Call
-	(*CallInstance)(nil),          // 8: plimsoll.decision.v1.CallInstance
-	(*Arrival)(nil),               // 9: plimsoll.decision.v1.Arrival
-	(*Slots)(nil),                 // 10: plimsoll.decision.v1.Slots
-	(*Backoff)(nil),               // 11: plimsoll.decision.v1.Backoff
-	(*NodeTemplate)(nil),          // 12: plimsoll.decision.v1.NodeTemplate
-	(*SharedLabels)(nil),          // 13: plimsoll.decision.v1.SharedLabels
-	(*Unneeded)(nil),              // 14: plimsoll.decision.v1.Unneeded
-	(*CancelledDrain)(nil),        // 15: plimsoll.decision.v1.CancelledDrain
-	(*Removal)(nil),               // 16: plimsoll.decision.v1.Removal
-	(*DrainRules)(nil),            // 17: plimsoll.decision.v1.DrainRules
-	(*Stall)(nil),                 // 18: plimsoll.decision.v1.Stall
-	(*Cursor)(nil),                // 19: plimsoll.decision.v1.Cursor
-	(*TaintChange)(nil),           // 20: plimsoll.decision.v1.TaintChange
-	(*Purchase)(nil),              // 21: plimsoll.decision.v1.Purchase
-	(*GroupList)(nil),             // 22: plimsoll.decision.v1.GroupList
-	(*Replacement)(nil),           // 23: plimsoll.decision.v1.Replacement
-	nil,                           // 24: plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	nil,                           // 25: plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	nil,                           // 26: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*StorageCapacity)(nil),       // 28: plimsoll.decision.v1.StorageCapacity
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*Resources)(nil),             // 30: plimsoll.decision.v1.Resources
-	(*v1.Taint)(nil),              // 31: plimsoll.provider.v1.Taint
+	(*Steering)(nil),              // 3: plimsoll.decision.v1.Steering
+	(*HoldSet)(nil),               // 4: plimsoll.decision.v1.HoldSet
+	(*Hold)(nil),                  // 5: plimsoll.decision.v1.Hold
+	(*Place)(nil),                 // 6: plimsoll.decision.v1.Place
+	(*Landings)(nil),              // 7: plimsoll.decision.v1.Landings
+	(*GroupRecord)(nil),           // 8: plimsoll.decision.v1.GroupRecord
+	(*Learning)(nil),              // 9: plimsoll.decision.v1.Learning
+	(*Sighting)(nil),              // 10: plimsoll.decision.v1.Sighting
+	(*ZoneRecord)(nil),            // 11: plimsoll.decision.v1.ZoneRecord
+	(*Call)(nil),                  // 12: plimsoll.decision.v1.Call
+	(*CallInstance)(nil),          // 13: plimsoll.decision.v1.CallInstance
+	(*Arrival)(nil),               // 14: plimsoll.decision.v1.Arrival
+	(*Slots)(nil),                 // 15: plimsoll.decision.v1.Slots
+	(*Backoff)(nil),               // 16: plimsoll.decision.v1.Backoff
+	(*NodeTemplate)(nil),          // 17: plimsoll.decision.v1.NodeTemplate
+	(*SharedLabels)(nil),          // 18: plimsoll.decision.v1.SharedLabels
+	(*Unneeded)(nil),              // 19: plimsoll.decision.v1.Unneeded
+	(*CancelledDrain)(nil),        // 20: plimsoll.decision.v1.CancelledDrain
+	(*Removal)(nil),               // 21: plimsoll.decision.v1.Removal
+	(*DrainRules)(nil),            // 22: plimsoll.decision.v1.DrainRules
+	(*Stall)(nil),                 // 23: plimsoll.decision.v1.Stall
+	(*Cursor)(nil),                // 24: plimsoll.decision.v1.Cursor
+	(*TaintChange)(nil),           // 25: plimsoll.decision.v1.TaintChange
+	(*Purchase)(nil),              // 26: plimsoll.decision.v1.Purchase
+	(*GroupList)(nil),             // 27: plimsoll.decision.v1.GroupList
+	(*Replacement)(nil),           // 28: plimsoll.decision.v1.Replacement
+	nil,                           // 29: plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	nil,                           // 30: plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	nil,                           // 31: plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*StorageCapacity)(nil),       // 33: plimsoll.decision.v1.StorageCapacity
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*Resources)(nil),             // 35: plimsoll.decision.v1.Resources
+	(*v1.Taint)(nil),              // 36: plimsoll.provider.v1.Taint
 }
 var file_plimsoll_decision_v1_ledger_proto_depIdxs = []int32{
-	3,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
-	14, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
-	16, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
-	17, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
-	20, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
-	21, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
-	23, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
-	15, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
-	27, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
-	18, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
-	22, // 10: plimsoll.decision.v1.Ledger.group_lists:type_name -> plimsoll.decision.v1.GroupList
-	19, // 11: plimsoll.decision.v1.Ledger.cursors:type_name -> plimsoll.decision.v1.Cursor
-	7,  // 12: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
-	7,  // 13: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
-	9,  // 14: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
-	10, // 15: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
-	11, // 16: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
-	12, // 17: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
-	27, // 18: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
-	12, // 19: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
-	27, // 20: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
-	27, // 21: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
-	27, // 22: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
-	27, // 23: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
-	27, // 24: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
-	27, // 25: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
-	28, // 26: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
-	27, // 27: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
-	4,  // 28: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
-	27, // 29: plimsoll.decision.v1.GroupRecord.last_abandoned:type_name -> google.protobuf.Timestamp
-	12, // 30: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
-	5,  // 31: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
-	6,  // 32: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
-	27, // 33: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
-	24, // 34: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
-	27, // 35: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
-	27, // 36: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
-	0,  // 37: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
-	8,  // 38: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
-	27, // 39: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
-	27, // 40: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
-	27, // 41: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
-	29, // 42: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
-	27, // 43: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
-	30, // 44: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
-	30, // 45: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
-	25, // 46: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
-	31, // 47: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
-	26, // 48: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
-	30, // 49: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
-	13, // 50: plimsoll.decision.v1.NodeTemplate.shared_labels:type_name -> plimsoll.decision.v1.SharedLabels
-	27, // 51: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
-	27, // 52: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
-	1,  // 53: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
-	27, // 54: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
-	27, // 55: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
-	27, // 56: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
-	27, // 57: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
-	29, // 58: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
-	29, // 59: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
-	29, // 60: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
-	29, // 61: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
-	29, // 62: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
-	27, // 63: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
-	29, // 64: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
-	27, // 65: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
-	27, // 66: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
-	27, // 67: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
-	27, // 68: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
-	27, // 69: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
-	27, // 70: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
-	27, // 71: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	8,  // 0: plimsoll.decision.v1.Ledger.groups:type_name -> plimsoll.decision.v1.GroupRecord
+	19, // 1: plimsoll.decision.v1.Ledger.unneeded:type_name -> plimsoll.decision.v1.Unneeded
+	21, // 2: plimsoll.decision.v1.Ledger.removals:type_name -> plimsoll.decision.v1.Removal
+	22, // 3: plimsoll.decision.v1.Ledger.drain_rules:type_name -> plimsoll.decision.v1.DrainRules
+	25, // 4: plimsoll.decision.v1.Ledger.taint_changes:type_name -> plimsoll.decision.v1.TaintChange
+	26, // 5: plimsoll.decision.v1.Ledger.purchases:type_name -> plimsoll.decision.v1.Purchase
+	28, // 6: plimsoll.decision.v1.Ledger.replacement:type_name -> plimsoll.decision.v1.Replacement
+	20, // 7: plimsoll.decision.v1.Ledger.cancelled_drains:type_name -> plimsoll.decision.v1.CancelledDrain
+	32, // 8: plimsoll.decision.v1.Ledger.observed:type_name -> google.protobuf.Timestamp
+	23, // 9: plimsoll.decision.v1.Ledger.stalls:type_name -> plimsoll.decision.v1.Stall
+	27, // 10: plimsoll.decision.v1.Ledger.group_lists:type_name -> plimsoll.decision.v1.GroupList
+	24, // 11: plimsoll.decision.v1.Ledger.cursors:type_name -> plimsoll.decision.v1.Cursor
+	3,  // 12: plimsoll.decision.v1.Ledger.steering:type_name -> plimsoll.decision.v1.Steering
+	4,  // 13: plimsoll.decision.v1.Steering.sets:type_name -> plimsoll.decision.v1.HoldSet
+	7,  // 14: plimsoll.decision.v1.Steering.total:type_name -> plimsoll.decision.v1.Landings
+	7,  // 15: plimsoll.decision.v1.Steering.last:type_name -> plimsoll.decision.v1.Landings
+	32, // 16: plimsoll.decision.v1.Steering.failed:type_name -> google.protobuf.Timestamp
+	32, // 17: plimsoll.decision.v1.HoldSet.time:type_name -> google.protobuf.Timestamp
+	5,  // 18: plimsoll.decision.v1.HoldSet.holds:type_name -> plimsoll.decision.v1.Hold
+	7,  // 19: plimsoll.decision.v1.HoldSet.landings:type_name -> plimsoll.decision.v1.Landings
+	6,  // 20: plimsoll.decision.v1.Hold.places:type_name -> plimsoll.decision.v1.Place
+	32, // 21: plimsoll.decision.v1.Hold.opened:type_name -> google.protobuf.Timestamp
+	12, // 22: plimsoll.decision.v1.GroupRecord.call:type_name -> plimsoll.decision.v1.Call
+	12, // 23: plimsoll.decision.v1.GroupRecord.recent_growths:type_name -> plimsoll.decision.v1.Call
+	14, // 24: plimsoll.decision.v1.GroupRecord.arrivals:type_name -> plimsoll.decision.v1.Arrival
+	15, // 25: plimsoll.decision.v1.GroupRecord.slots:type_name -> plimsoll.decision.v1.Slots
+	16, // 26: plimsoll.decision.v1.GroupRecord.backoff:type_name -> plimsoll.decision.v1.Backoff
+	17, // 27: plimsoll.decision.v1.GroupRecord.learned:type_name -> plimsoll.decision.v1.NodeTemplate
+	32, // 28: plimsoll.decision.v1.GroupRecord.description_changed:type_name -> google.protobuf.Timestamp
+	17, // 29: plimsoll.decision.v1.GroupRecord.expected:type_name -> plimsoll.decision.v1.NodeTemplate
+	32, // 30: plimsoll.decision.v1.GroupRecord.last_add:type_name -> google.protobuf.Timestamp
+	32, // 31: plimsoll.decision.v1.GroupRecord.last_delete:type_name -> google.protobuf.Timestamp
+	32, // 32: plimsoll.decision.v1.GroupRecord.last_failure:type_name -> google.protobuf.Timestamp
+	32, // 33: plimsoll.decision.v1.GroupRecord.last_taint:type_name -> google.protobuf.Timestamp
+	32, // 34: plimsoll.decision.v1.GroupRecord.last_vanished_failure:type_name -> google.protobuf.Timestamp
+	32, // 35: plimsoll.decision.v1.GroupRecord.calls_expire:type_name -> google.protobuf.Timestamp
+	33, // 36: plimsoll.decision.v1.GroupRecord.node_storage:type_name -> plimsoll.decision.v1.StorageCapacity
+	32, // 37: plimsoll.decision.v1.GroupRecord.node_storage_unseen:type_name -> google.protobuf.Timestamp
+	9,  // 38: plimsoll.decision.v1.GroupRecord.learning:type_name -> plimsoll.decision.v1.Learning
+	32, // 39: plimsoll.decision.v1.GroupRecord.last_abandoned:type_name -> google.protobuf.Timestamp
+	17, // 40: plimsoll.decision.v1.Learning.described:type_name -> plimsoll.decision.v1.NodeTemplate
+	10, // 41: plimsoll.decision.v1.Learning.sightings:type_name -> plimsoll.decision.v1.Sighting
+	11, // 42: plimsoll.decision.v1.Learning.zones:type_name -> plimsoll.decision.v1.ZoneRecord
+	32, // 43: plimsoll.decision.v1.Learning.unseen_since:type_name -> google.protobuf.Timestamp
+	29, // 44: plimsoll.decision.v1.ZoneRecord.labels:type_name -> plimsoll.decision.v1.ZoneRecord.LabelsEntry
+	32, // 45: plimsoll.decision.v1.ZoneRecord.empty_since:type_name -> google.protobuf.Timestamp
+	32, // 46: plimsoll.decision.v1.Call.not_after:type_name -> google.protobuf.Timestamp
+	0,  // 47: plimsoll.decision.v1.Call.kind:type_name -> plimsoll.decision.v1.CallKind
+	13, // 48: plimsoll.decision.v1.Call.instances:type_name -> plimsoll.decision.v1.CallInstance
+	32, // 49: plimsoll.decision.v1.Arrival.since:type_name -> google.protobuf.Timestamp
+	32, // 50: plimsoll.decision.v1.Slots.since:type_name -> google.protobuf.Timestamp
+	32, // 51: plimsoll.decision.v1.Backoff.until:type_name -> google.protobuf.Timestamp
+	34, // 52: plimsoll.decision.v1.Backoff.length:type_name -> google.protobuf.Duration
+	32, // 53: plimsoll.decision.v1.Backoff.failed:type_name -> google.protobuf.Timestamp
+	35, // 54: plimsoll.decision.v1.NodeTemplate.allocatable:type_name -> plimsoll.decision.v1.Resources
+	35, // 55: plimsoll.decision.v1.NodeTemplate.capacity:type_name -> plimsoll.decision.v1.Resources
+	30, // 56: plimsoll.decision.v1.NodeTemplate.labels:type_name -> plimsoll.decision.v1.NodeTemplate.LabelsEntry
+	36, // 57: plimsoll.decision.v1.NodeTemplate.taints:type_name -> plimsoll.provider.v1.Taint
+	31, // 58: plimsoll.decision.v1.NodeTemplate.volume_limits:type_name -> plimsoll.decision.v1.NodeTemplate.VolumeLimitsEntry
+	35, // 59: plimsoll.decision.v1.NodeTemplate.static_pods:type_name -> plimsoll.decision.v1.Resources
+	18, // 60: plimsoll.decision.v1.NodeTemplate.shared_labels:type_name -> plimsoll.decision.v1.SharedLabels
+	32, // 61: plimsoll.decision.v1.Unneeded.since:type_name -> google.protobuf.Timestamp
+	32, // 62: plimsoll.decision.v1.CancelledDrain.time:type_name -> google.protobuf.Timestamp
+	1,  // 63: plimsoll.decision.v1.Removal.phase:type_name -> plimsoll.decision.v1.RemovalPhase
+	32, // 64: plimsoll.decision.v1.Removal.started:type_name -> google.protobuf.Timestamp
+	32, // 65: plimsoll.decision.v1.Removal.evicting_since:type_name -> google.protobuf.Timestamp
+	32, // 66: plimsoll.decision.v1.Removal.progressed:type_name -> google.protobuf.Timestamp
+	32, // 67: plimsoll.decision.v1.Removal.detaching_since:type_name -> google.protobuf.Timestamp
+	34, // 68: plimsoll.decision.v1.DrainRules.node_delete_delay_after_taint:type_name -> google.protobuf.Duration
+	34, // 69: plimsoll.decision.v1.DrainRules.max_graceful_termination:type_name -> google.protobuf.Duration
+	34, // 70: plimsoll.decision.v1.DrainRules.max_pod_eviction_time:type_name -> google.protobuf.Duration
+	34, // 71: plimsoll.decision.v1.DrainRules.max_node_drain_time:type_name -> google.protobuf.Duration
+	34, // 72: plimsoll.decision.v1.DrainRules.blocking_system_pod_disruption_timeout:type_name -> google.protobuf.Duration
+	32, // 73: plimsoll.decision.v1.Stall.time:type_name -> google.protobuf.Timestamp
+	34, // 74: plimsoll.decision.v1.Stall.time_allowed:type_name -> google.protobuf.Duration
+	32, // 75: plimsoll.decision.v1.Cursor.finished:type_name -> google.protobuf.Timestamp
+	32, // 76: plimsoll.decision.v1.TaintChange.time:type_name -> google.protobuf.Timestamp
+	32, // 77: plimsoll.decision.v1.Purchase.time:type_name -> google.protobuf.Timestamp
+	32, // 78: plimsoll.decision.v1.Purchase.empty_since:type_name -> google.protobuf.Timestamp
+	32, // 79: plimsoll.decision.v1.Replacement.started:type_name -> google.protobuf.Timestamp
+	32, // 80: plimsoll.decision.v1.Replacement.retry_after:type_name -> google.protobuf.Timestamp
+	32, // 81: plimsoll.decision.v1.Replacement.proposed:type_name -> google.protobuf.Timestamp
+	82, // [82:82] is the sub-list for method output_type
+	82, // [82:82] is the sub-list for method input_type
+	82, // [82:82] is the sub-list for extension type_name
+	82, // [82:82] is the sub-list for extension extendee
+	0,  // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_ledger_proto_init() }
@@ -2727,7 +3226,7 @@ func file_plimsoll_decision_v1_ledger_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_ledger_proto_rawDesc), len(file_plimsoll_decision_v1_ledger_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -42,6 +42,8 @@ const (
 	EventKind_EVENT_KIND_UNREGISTERED_DELETED EventKind = 6
 	// A drain was undone because its node is needed again.
 	EventKind_EVENT_KIND_SCALE_DOWN_CANCELLED EventKind = 7
+	// Steering has begun to fail time after time. The event names no group.
+	EventKind_EVENT_KIND_STEERING_PAUSED EventKind = 8
 )
 
 // Enum value maps for EventKind.
@@ -55,6 +57,7 @@ var (
 		5: "EVENT_KIND_SCALE_DOWN_FAILED",
 		6: "EVENT_KIND_UNREGISTERED_DELETED",
 		7: "EVENT_KIND_SCALE_DOWN_CANCELLED",
+		8: "EVENT_KIND_STEERING_PAUSED",
 	}
 	EventKind_value = map[string]int32{
 		"EVENT_KIND_UNSPECIFIED":          0,
@@ -65,6 +68,7 @@ var (
 		"EVENT_KIND_SCALE_DOWN_FAILED":    5,
 		"EVENT_KIND_UNREGISTERED_DELETED": 6,
 		"EVENT_KIND_SCALE_DOWN_CANCELLED": 7,
+		"EVENT_KIND_STEERING_PAUSED":      8,
 	}
 )
 
@@ -980,7 +984,9 @@ type Status struct {
 	SetAsideNames []string `protobuf:"bytes,24,rep,name=set_aside_names,json=setAsideNames,proto3" json:"set_aside_names,omitempty"`
 	// All groups that are held back, listed or not, by cause. The commonest comes first, and a ninth
 	// entry stands for all that are left.
-	HeldBack      []*HeldBack `protobuf:"bytes,25,rep,name=held_back,json=heldBack,proto3" json:"held_back,omitempty"`
+	HeldBack []*HeldBack `protobuf:"bytes,25,rep,name=held_back,json=heldBack,proto3" json:"held_back,omitempty"`
+	// Set while the agent steers.
+	Steering      *SteeringStatus `protobuf:"bytes,26,opt,name=steering,proto3" json:"steering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1148,6 +1154,131 @@ func (x *Status) GetHeldBack() []*HeldBack {
 	return nil
 }
 
+func (x *Status) GetSteering() *SteeringStatus {
+	if x != nil {
+		return x.Steering
+	}
+	return nil
+}
+
+// SteeringStatus says how well pods reach the nodes that were bought for them.
+type SteeringStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes that have a hold's taint now.
+	HeldNodes int32 `protobuf:"varint,1,opt,name=held_nodes,json=heldNodes,proto3" json:"held_nodes,omitempty"`
+	// The machines that are to be held and have not opened, those nodes included.
+	Holds int32 `protobuf:"varint,2,opt,name=holds,proto3" json:"holds,omitempty"`
+	// The machines on the way that will not be held, by cause.
+	Unheld map[string]int32 `protobuf:"bytes,3,rep,name=unheld,proto3" json:"unheld,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The pods for which a node was to be held, since steering was switched on.
+	PlannedPods int64 `protobuf:"varint,4,opt,name=planned_pods,json=plannedPods,proto3" json:"planned_pods,omitempty"`
+	// Those of them that were bound to that node.
+	PodsAsPlanned int64 `protobuf:"varint,5,opt,name=pods_as_planned,json=podsAsPlanned,proto3" json:"pods_as_planned,omitempty"`
+	// The pods of the last steered purchase that has ended.
+	LastPlannedPods int64 `protobuf:"varint,6,opt,name=last_planned_pods,json=lastPlannedPods,proto3" json:"last_planned_pods,omitempty"`
+	// Those of them that landed as planned.
+	LastPodsAsPlanned int64 `protobuf:"varint,7,opt,name=last_pods_as_planned,json=lastPodsAsPlanned,proto3" json:"last_pods_as_planned,omitempty"`
+	// Why steering keeps failing. Empty when it does not.
+	Failure string `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	// When it is tried again. Unset unless it is paused.
+	PausedUntil   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=paused_until,json=pausedUntil,proto3" json:"paused_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SteeringStatus) Reset() {
+	*x = SteeringStatus{}
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SteeringStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SteeringStatus) ProtoMessage() {}
+
+func (x *SteeringStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SteeringStatus.ProtoReflect.Descriptor instead.
+func (*SteeringStatus) Descriptor() ([]byte, []int) {
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SteeringStatus) GetHeldNodes() int32 {
+	if x != nil {
+		return x.HeldNodes
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetHolds() int32 {
+	if x != nil {
+		return x.Holds
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetUnheld() map[string]int32 {
+	if x != nil {
+		return x.Unheld
+	}
+	return nil
+}
+
+func (x *SteeringStatus) GetPlannedPods() int64 {
+	if x != nil {
+		return x.PlannedPods
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetPodsAsPlanned() int64 {
+	if x != nil {
+		return x.PodsAsPlanned
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetLastPlannedPods() int64 {
+	if x != nil {
+		return x.LastPlannedPods
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetLastPodsAsPlanned() int64 {
+	if x != nil {
+		return x.LastPodsAsPlanned
+	}
+	return 0
+}
+
+func (x *SteeringStatus) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *SteeringStatus) GetPausedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PausedUntil
+	}
+	return nil
+}
+
 // HeldBack is the groups that are held back for one cause.
 type HeldBack struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1163,7 +1294,7 @@ type HeldBack struct {
 
 func (x *HeldBack) Reset() {
 	*x = HeldBack{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1306,7 @@ func (x *HeldBack) String() string {
 func (*HeldBack) ProtoMessage() {}
 
 func (x *HeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[11]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1319,7 @@ func (x *HeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldBack.ProtoReflect.Descriptor instead.
 func (*HeldBack) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HeldBack) GetCause() string {
@@ -1227,7 +1358,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1370,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[12]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1383,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Limit) GetCurrent() float64 {
@@ -1299,7 +1430,7 @@ type NodeCounts struct {
 
 func (x *NodeCounts) Reset() {
 	*x = NodeCounts{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1442,7 @@ func (x *NodeCounts) String() string {
 func (*NodeCounts) ProtoMessage() {}
 
 func (x *NodeCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[13]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1455,7 @@ func (x *NodeCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCounts.ProtoReflect.Descriptor instead.
 func (*NodeCounts) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeCounts) GetReady() int32 {
@@ -1415,7 +1546,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1558,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[14]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1571,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GroupStatus) GetName() string {
@@ -1575,7 +1706,7 @@ type PolicyStatus struct {
 
 func (x *PolicyStatus) Reset() {
 	*x = PolicyStatus{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1718,7 @@ func (x *PolicyStatus) String() string {
 func (*PolicyStatus) ProtoMessage() {}
 
 func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[15]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1731,7 @@ func (x *PolicyStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyStatus.ProtoReflect.Descriptor instead.
 func (*PolicyStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PolicyStatus) GetName() string {
@@ -1687,7 +1818,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1830,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[16]
+	mi := &file_plimsoll_decision_v1_plan_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1843,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_decision_v1_plan_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Event) GetKind() EventKind {
@@ -1840,7 +1971,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x05Stats\x12%\n" +
 	"\x0edecide_seconds\x18\x01 \x01(\x01R\rdecideSeconds\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\x05R\x05nodes\x12\x12\n" +
-	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\x97\b\n" +
+	"\x04pods\x18\x03 \x01(\x05R\x04pods\"\xd9\b\n" +
 	"\x06Status\x12\x16\n" +
 	"\x06halted\x18\x01 \x01(\tR\x06halted\x126\n" +
 	"\x05nodes\x18\x02 \x01(\v2 .plimsoll.decision.v1.NodeCountsR\x05nodes\x129\n" +
@@ -1863,11 +1994,26 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"ledgerShed\x12*\n" +
 	"\x11set_aside_objects\x18\x17 \x01(\x05R\x0fsetAsideObjects\x12&\n" +
 	"\x0fset_aside_names\x18\x18 \x03(\tR\rsetAsideNames\x12;\n" +
-	"\theld_back\x18\x19 \x03(\v2\x1e.plimsoll.decision.v1.HeldBackR\bheldBack\x1a<\n" +
+	"\theld_back\x18\x19 \x03(\v2\x1e.plimsoll.decision.v1.HeldBackR\bheldBack\x12@\n" +
+	"\bsteering\x18\x1a \x01(\v2$.plimsoll.decision.v1.SteeringStatusR\bsteering\x1a<\n" +
 	"\x0eKeptNodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a?\n" +
 	"\x11UnhelpedPodsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xcb\x03\n" +
+	"\x0eSteeringStatus\x12\x1d\n" +
+	"\n" +
+	"held_nodes\x18\x01 \x01(\x05R\theldNodes\x12\x14\n" +
+	"\x05holds\x18\x02 \x01(\x05R\x05holds\x12H\n" +
+	"\x06unheld\x18\x03 \x03(\v20.plimsoll.decision.v1.SteeringStatus.UnheldEntryR\x06unheld\x12!\n" +
+	"\fplanned_pods\x18\x04 \x01(\x03R\vplannedPods\x12&\n" +
+	"\x0fpods_as_planned\x18\x05 \x01(\x03R\rpodsAsPlanned\x12*\n" +
+	"\x11last_planned_pods\x18\x06 \x01(\x03R\x0flastPlannedPods\x12/\n" +
+	"\x14last_pods_as_planned\x18\a \x01(\x03R\x11lastPodsAsPlanned\x12\x18\n" +
+	"\afailure\x18\b \x01(\tR\afailure\x12=\n" +
+	"\fpaused_until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vpausedUntil\x1a9\n" +
+	"\vUnheldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"N\n" +
 	"\bHeldBack\x12\x14\n" +
@@ -1924,7 +2070,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x06 \x01(\tR\amessage*\x8c\x02\n" +
+	"\amessage\x18\x06 \x01(\tR\amessage*\xac\x02\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14EVENT_KIND_SCALED_UP\x10\x01\x12\x1e\n" +
@@ -1933,7 +2079,8 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x16EVENT_KIND_SCALED_DOWN\x10\x04\x12 \n" +
 	"\x1cEVENT_KIND_SCALE_DOWN_FAILED\x10\x05\x12#\n" +
 	"\x1fEVENT_KIND_UNREGISTERED_DELETED\x10\x06\x12#\n" +
-	"\x1fEVENT_KIND_SCALE_DOWN_CANCELLED\x10\aBHZFgithub.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1;decisionv1b\x06proto3"
+	"\x1fEVENT_KIND_SCALE_DOWN_CANCELLED\x10\a\x12\x1e\n" +
+	"\x1aEVENT_KIND_STEERING_PAUSED\x10\bBHZFgithub.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1;decisionv1b\x06proto3"
 
 var (
 	file_plimsoll_decision_v1_plan_proto_rawDescOnce sync.Once
@@ -1948,7 +2095,7 @@ func file_plimsoll_decision_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_decision_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_plimsoll_decision_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(EventKind)(0),                // 0: plimsoll.decision.v1.EventKind
 	(*Plan)(nil),                  // 1: plimsoll.decision.v1.Plan
@@ -1962,18 +2109,20 @@ var file_plimsoll_decision_v1_plan_proto_goTypes = []any{
 	(*KeptNode)(nil),              // 9: plimsoll.decision.v1.KeptNode
 	(*Stats)(nil),                 // 10: plimsoll.decision.v1.Stats
 	(*Status)(nil),                // 11: plimsoll.decision.v1.Status
-	(*HeldBack)(nil),              // 12: plimsoll.decision.v1.HeldBack
-	(*Limit)(nil),                 // 13: plimsoll.decision.v1.Limit
-	(*NodeCounts)(nil),            // 14: plimsoll.decision.v1.NodeCounts
-	(*GroupStatus)(nil),           // 15: plimsoll.decision.v1.GroupStatus
-	(*PolicyStatus)(nil),          // 16: plimsoll.decision.v1.PolicyStatus
-	(*Event)(nil),                 // 17: plimsoll.decision.v1.Event
-	nil,                           // 18: plimsoll.decision.v1.Plan.OmittedEntry
-	nil,                           // 19: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	nil,                           // 20: plimsoll.decision.v1.Status.KeptNodesEntry
-	nil,                           // 21: plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	(*ObjectKey)(nil),             // 22: plimsoll.decision.v1.ObjectKey
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*SteeringStatus)(nil),        // 12: plimsoll.decision.v1.SteeringStatus
+	(*HeldBack)(nil),              // 13: plimsoll.decision.v1.HeldBack
+	(*Limit)(nil),                 // 14: plimsoll.decision.v1.Limit
+	(*NodeCounts)(nil),            // 15: plimsoll.decision.v1.NodeCounts
+	(*GroupStatus)(nil),           // 16: plimsoll.decision.v1.GroupStatus
+	(*PolicyStatus)(nil),          // 17: plimsoll.decision.v1.PolicyStatus
+	(*Event)(nil),                 // 18: plimsoll.decision.v1.Event
+	nil,                           // 19: plimsoll.decision.v1.Plan.OmittedEntry
+	nil,                           // 20: plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	nil,                           // 21: plimsoll.decision.v1.Status.KeptNodesEntry
+	nil,                           // 22: plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	nil,                           // 23: plimsoll.decision.v1.SteeringStatus.UnheldEntry
+	(*ObjectKey)(nil),             // 24: plimsoll.decision.v1.ObjectKey
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	4,  // 0: plimsoll.decision.v1.Plan.scale_ups:type_name -> plimsoll.decision.v1.ScaleUp
@@ -1985,29 +2134,32 @@ var file_plimsoll_decision_v1_plan_proto_depIdxs = []int32{
 	9,  // 6: plimsoll.decision.v1.Plan.kept_nodes:type_name -> plimsoll.decision.v1.KeptNode
 	10, // 7: plimsoll.decision.v1.Plan.stats:type_name -> plimsoll.decision.v1.Stats
 	11, // 8: plimsoll.decision.v1.Plan.status:type_name -> plimsoll.decision.v1.Status
-	17, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
+	18, // 9: plimsoll.decision.v1.Plan.events:type_name -> plimsoll.decision.v1.Event
 	3,  // 10: plimsoll.decision.v1.Plan.what_if:type_name -> plimsoll.decision.v1.WhatIf
-	18, // 11: plimsoll.decision.v1.Plan.omitted:type_name -> plimsoll.decision.v1.Plan.OmittedEntry
+	19, // 11: plimsoll.decision.v1.Plan.omitted:type_name -> plimsoll.decision.v1.Plan.OmittedEntry
 	2,  // 12: plimsoll.decision.v1.Plan.set_aside:type_name -> plimsoll.decision.v1.SetAside
-	22, // 13: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
-	19, // 14: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
-	14, // 15: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	15, // 16: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
-	20, // 17: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
-	21, // 18: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
-	13, // 19: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
-	13, // 20: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
-	23, // 21: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
-	12, // 22: plimsoll.decision.v1.Status.held_back:type_name -> plimsoll.decision.v1.HeldBack
-	14, // 23: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
-	23, // 24: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
-	16, // 25: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
-	0,  // 26: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	24, // 13: plimsoll.decision.v1.SetAside.object:type_name -> plimsoll.decision.v1.ObjectKey
+	20, // 14: plimsoll.decision.v1.WhatIf.nodes_by_group:type_name -> plimsoll.decision.v1.WhatIf.NodesByGroupEntry
+	15, // 15: plimsoll.decision.v1.Status.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	16, // 16: plimsoll.decision.v1.Status.groups:type_name -> plimsoll.decision.v1.GroupStatus
+	21, // 17: plimsoll.decision.v1.Status.kept_nodes:type_name -> plimsoll.decision.v1.Status.KeptNodesEntry
+	22, // 18: plimsoll.decision.v1.Status.unhelped_pods:type_name -> plimsoll.decision.v1.Status.UnhelpedPodsEntry
+	14, // 19: plimsoll.decision.v1.Status.cores:type_name -> plimsoll.decision.v1.Limit
+	14, // 20: plimsoll.decision.v1.Status.memory:type_name -> plimsoll.decision.v1.Limit
+	25, // 21: plimsoll.decision.v1.Status.wake:type_name -> google.protobuf.Timestamp
+	13, // 22: plimsoll.decision.v1.Status.held_back:type_name -> plimsoll.decision.v1.HeldBack
+	12, // 23: plimsoll.decision.v1.Status.steering:type_name -> plimsoll.decision.v1.SteeringStatus
+	23, // 24: plimsoll.decision.v1.SteeringStatus.unheld:type_name -> plimsoll.decision.v1.SteeringStatus.UnheldEntry
+	25, // 25: plimsoll.decision.v1.SteeringStatus.paused_until:type_name -> google.protobuf.Timestamp
+	15, // 26: plimsoll.decision.v1.GroupStatus.nodes:type_name -> plimsoll.decision.v1.NodeCounts
+	25, // 27: plimsoll.decision.v1.GroupStatus.backoff_until:type_name -> google.protobuf.Timestamp
+	17, // 28: plimsoll.decision.v1.GroupStatus.policy:type_name -> plimsoll.decision.v1.PolicyStatus
+	0,  // 29: plimsoll.decision.v1.Event.kind:type_name -> plimsoll.decision.v1.EventKind
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_decision_v1_plan_proto_init() }
@@ -2019,14 +2171,14 @@ func file_plimsoll_decision_v1_plan_proto_init() {
 	file_plimsoll_decision_v1_plan_proto_msgTypes[2].OneofWrappers = []any{}
 	file_plimsoll_decision_v1_plan_proto_msgTypes[3].OneofWrappers = []any{}
 	file_plimsoll_decision_v1_plan_proto_msgTypes[4].OneofWrappers = []any{}
-	file_plimsoll_decision_v1_plan_proto_msgTypes[14].OneofWrappers = []any{}
+	file_plimsoll_decision_v1_plan_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_decision_v1_plan_proto_rawDesc), len(file_plimsoll_decision_v1_plan_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/ledger.proto.
  */
 export const file_plimsoll_decision_v1_ledger: GenFile = /*@__PURE__*/
-  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIt8FCgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwSNAoLZ3JvdXBfbGlzdHMYFCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Hcm91cExpc3QSEgoKc2hlZF9zdGVwcxgVIAEoDRItCgdjdXJzb3JzGB4gAygLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuQ3Vyc29yIpsICgtHcm91cFJlY29yZBIMCgRuYW1lGAEgASgJEigKBGNhbGwYAiABKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsEhQKDGxhcHNlZF9jYWxscxgDIAEoBRIyCg5yZWNlbnRfZ3Jvd3RocxgEIAMoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGwSDwoHbWVtYmVycxgFIAMoBhIvCghhcnJpdmFscxgGIAMoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkFycml2YWwSKgoFc2xvdHMYByADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5TbG90cxIuCgdiYWNrb2ZmGAggASgLMh0ucGxpbXNvbGwuZGVjaXNpb24udjEuQmFja29mZhIzCgdsZWFybmVkGAkgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEhgKEGRlc2NyaXB0aW9uX2hhc2gYCiABKAYSNwoTZGVzY3JpcHRpb25fY2hhbmdlZBgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASNAoIZXhwZWN0ZWQYDCABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUSLAoIbGFzdF9hZGQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2xhc3RfZGVsZXRlGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxsYXN0X2ZhaWx1cmUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmxhc3RfdGFpbnQYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCWxhc3Rfc2xvdBgRIAEoBBI5ChVsYXN0X3ZhbmlzaGVkX2ZhaWx1cmUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKDGNhbGxzX2V4cGlyZRgTIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASOwoMbm9kZV9zdG9yYWdlGBQgAygLMiUucGxpbXNvbGwuZGVjaXNpb24udjEuU3RvcmFnZUNhcGFjaXR5EjcKE25vZGVfc3RvcmFnZV91bnNlZW4YFSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjAKCGxlYXJuaW5nGBYgASgLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuTGVhcm5pbmcSEQoJYWJhbmRvbmVkGBcgAygGEjIKDmxhc3RfYWJhbmRvbmVkGBggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKuAgoITGVhcm5pbmcSNQoJZGVzY3JpYmVkGAEgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEhUKDWNoYW5nZWRfZmFjdHMYAiADKAkSMQoJc2lnaHRpbmdzGAMgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuU2lnaHRpbmcSLwoFem9uZXMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5ab25lUmVjb3JkEhEKCXdpdG5lc3NlcxgFIAEoBRIbChNuZXdlc3Rfd2l0bmVzc191bml4GAYgASgDEjAKDHVuc2Vlbl9zaW5jZRgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGbGFwc2VkGAggASgIIm0KCFNpZ2h0aW5nEgwKBGZhY3QYASABKAkSDQoFdmFsdWUYAiABKAkSDgoGYWJzZW50GAMgASgIEg0KBW5vZGVzGAQgASgFEhMKC25ld2VzdF91bml4GAUgASgDEhAKCGRpc3B1dGVkGAYgASgIIrgBCgpab25lUmVjb3JkEgwKBG5hbWUYASABKAkSPAoGbGFiZWxzGAIgAygLMiwucGxpbXNvbGwuZGVjaXNpb24udjEuWm9uZVJlY29yZC5MYWJlbHNFbnRyeRIvCgtlbXB0eV9zaW5jZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLlAQoEQ2FsbBIKCgJpZBgBIAEoCRItCglub3RfYWZ0ZXIYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKBGtpbmQYAyABKA4yHi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsS2luZBIMCgRmcm9tGAQgASgFEgoKAnRvGAUgASgFEjUKCWluc3RhbmNlcxgGIAMoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkNhbGxJbnN0YW5jZRIPCgdyZWZ1c2VkGAcgASgIEhIKCmZpcnN0X3Nsb3QYCCABKAQiMQoMQ2FsbEluc3RhbmNlEgwKBG5hbWUYASABKAkSEwoLcHJvdmlkZXJfaWQYAiABKAkidAoHQXJyaXZhbBIQCghpbnN0YW5jZRgBIAEoBhIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBIMCgRzbG90GAUgASgEInUKBVNsb3RzEg0KBWNvdW50GAEgASgFEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZib3VnaHQYAyABKAgSDgoGZmFpbGVkGAQgASgIEhIKCmZpcnN0X3Nsb3QYBSABKAQiqgEKB0JhY2tvZmYSKQoFdW50aWwYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKBmxlbmd0aBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgZmYWlsZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGNvZGUYBCABKAkSDwoHbWVzc2FnZRgFIAEoCSKGBAoMTm9kZVRlbXBsYXRlEjQKC2FsbG9jYXRhYmxlGAEgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjEKCGNhcGFjaXR5GAIgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEj4KBmxhYmVscxgDIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5MYWJlbHNFbnRyeRIrCgZ0YWludHMYBCADKAsyGy5wbGltc29sbC5wcm92aWRlci52MS5UYWludBJLCg12b2x1bWVfbGltaXRzGAUgAygLMjQucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlLlZvbHVtZUxpbWl0c0VudHJ5EjQKC3N0YXRpY19wb2RzGAYgASgLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuUmVzb3VyY2VzEjkKDXNoYXJlZF9sYWJlbHMYByABKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5TaGFyZWRMYWJlbHMaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARozChFWb2x1bWVMaW1pdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIiwKDFNoYXJlZExhYmVscxIMCgRiYXNlGAEgASgGEg4KBnBpY2tlZBgCIAEoDCJ3CghVbm5lZWRlZBIMCgRub2RlGAEgASgJEikKBXNpbmNlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgd1bnJlYWR5GAMgASgIEg8KB2RyeV9ydW4YBCABKAgSEAoIbm9kZV91aWQYBSABKAkiWgoOQ2FuY2VsbGVkRHJhaW4SDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLAAwoHUmVtb3ZhbBIMCgRub2RlGAEgASgJEhAKCG5vZGVfdWlkGAIgASgJEg0KBWdyb3VwGAMgASgJEhAKCGluc3RhbmNlGAQgASgJEhMKC3Byb3ZpZGVyX2lkGAUgASgJEjEKBXBoYXNlGAYgASgOMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUmVtb3ZhbFBoYXNlEg4KBnJlYXNvbhgHIAEoCRIrCgdzdGFydGVkGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVlbXB0eRgJIAEoCBIOCgZmb3JjZWQYCiABKAgSDwoHZmFpbHVyZRgLIAEoCRIyCg5ldmljdGluZ19zaW5jZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZXZpY3RfZmlyc3QYDSADKAkSEQoJcG9kc19sZWZ0GA4gASgFEi4KCnByb2dyZXNzZWQYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjMKD2RldGFjaGluZ19zaW5jZRgQIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAi7QMKCkRyYWluUnVsZXMSQAodbm9kZV9kZWxldGVfZGVsYXlfYWZ0ZXJfdGFpbnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOwoYbWF4X2dyYWNlZnVsX3Rlcm1pbmF0aW9uGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjgKFW1heF9wb2RfZXZpY3Rpb25fdGltZRgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjChtza2lwX25vZGVzX3dpdGhfc3lzdGVtX3BvZHMYBCABKAgSJQodc2tpcF9ub2Rlc193aXRoX2xvY2FsX3N0b3JhZ2UYBSABKAgSLgomc2tpcF9ub2Rlc193aXRoX2N1c3RvbV9jb250cm9sbGVyX3BvZHMYBiABKAgSJwofZXhwZW5kYWJsZV9wb2RzX3ByaW9yaXR5X2N1dG9mZhgHIAEoBRI2ChNtYXhfbm9kZV9kcmFpbl90aW1lGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEkkKJmJsb2NraW5nX3N5c3RlbV9wb2RfZGlzcnVwdGlvbl90aW1lb3V0GAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIoEBCgVTdGFsbBIOCgZidWRnZXQYASABKAkSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFY291bnQYAyABKAUSLwoMdGltZV9hbGxvd2VkGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIlQKBkN1cnNvchIOCgZzZWFyY2gYASABKAkSDAoEbmV4dBgCIAEoCRIsCghmaW5pc2hlZBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAidAoLVGFpbnRDaGFuZ2USDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRILCgNhZGQYAyABKAgSDgoGZWZmZWN0GAQgASgJEigKBHRpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIuEBCghQdXJjaGFzZRIMCgRwb2RzGAEgASgGEg4KBmdyb3VwcxgCIAMoCRIoCgR0aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgtmdXRpbGVfbm9kZRgEIAEoCRIQCghwcm92aWRlZBgFIAEoBRINCgV3YXZlcxgGIAEoBRISCgplbXB0eV9ub2RlGAcgASgJEi8KC2VtcHR5X3NpbmNlGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpncm91cF9saXN0GAwgASgNIhoKCUdyb3VwTGlzdBINCgVuYW1lcxgBIAMoCSLJAQoLUmVwbGFjZW1lbnQSDQoFZ3JvdXAYASABKAkSDQoFbm9kZXMYAiADKAkSKwoHc3RhcnRlZBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLcmV0cnlfYWZ0ZXIYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCHByb3Bvc2VkGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghuZXdfbm9kZRgGIAEoCSp2CghDYWxsS2luZBIZChVDQUxMX0tJTkRfVU5TUEVDSUZJRUQQABISCg5DQUxMX0tJTkRfR1JPVxABEhsKF0NBTExfS0lORF9DQU5DRUxfR1JPV1RIEAISHgoaQ0FMTF9LSU5EX0RFTEVURV9JTlNUQU5DRVMQAyqyAQoMUmVtb3ZhbFBoYXNlEh0KGVJFTU9WQUxfUEhBU0VfVU5TUEVDSUZJRUQQABIaChZSRU1PVkFMX1BIQVNFX0RSQUlOSU5HEAESGQoVUkVNT1ZBTF9QSEFTRV9EUkFJTkVEEAISGgoWUkVNT1ZBTF9QSEFTRV9ERUxFVElORxADEhYKElJFTU9WQUxfUEhBU0VfR09ORRAEEhgKFFJFTU9WQUxfUEhBU0VfRkFJTEVEEAVCSFpGZ2l0aHViLmNvbS9wbGltc29sbC1kZXYvcGxpbXNvbGwvcHJvdG8vcGxpbXNvbGwvZGVjaXNpb24vdjE7ZGVjaXNpb252MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
+  fileDesc("CiFwbGltc29sbC9kZWNpc2lvbi92MS9sZWRnZXIucHJvdG8SFHBsaW1zb2xsLmRlY2lzaW9uLnYxIpEGCgZMZWRnZXISDgoGZm9ybWF0GAEgASgNEgoKAmlkGAIgASgJEg0KBWVwb2NoGAMgASgEEhAKCHJldmlzaW9uGAQgASgEEjEKBmdyb3VwcxgFIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwUmVjb3JkEjAKCHVubmVlZGVkGAYgAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuVW5uZWVkZWQSLwoIcmVtb3ZhbHMYByADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5SZW1vdmFsEjUKC2RyYWluX3J1bGVzGAggASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuRHJhaW5SdWxlcxI4Cg10YWludF9jaGFuZ2VzGAkgAygLMiEucGxpbXNvbGwuZGVjaXNpb24udjEuVGFpbnRDaGFuZ2USMQoJcHVyY2hhc2VzGAogAygLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuUHVyY2hhc2USNgoLcmVwbGFjZW1lbnQYCyABKAsyIS5wbGltc29sbC5kZWNpc2lvbi52MS5SZXBsYWNlbWVudBISCgpwcmlvcml0aWVzGAwgASgJEj4KEGNhbmNlbGxlZF9kcmFpbnMYDiADKAsyJC5wbGltc29sbC5kZWNpc2lvbi52MS5DYW5jZWxsZWREcmFpbhIsCghvYnNlcnZlZBgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoGc3RhbGxzGBAgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU3RhbGwSNAoLZ3JvdXBfbGlzdHMYFCADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5Hcm91cExpc3QSEgoKc2hlZF9zdGVwcxgVIAEoDRItCgdjdXJzb3JzGB4gAygLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuQ3Vyc29yEjAKCHN0ZWVyaW5nGCggASgLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuU3RlZXJpbmci4wEKCFN0ZWVyaW5nEisKBHNldHMYASADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5Ib2xkU2V0Ei0KBXRvdGFsGAIgASgLMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuTGFuZGluZ3MSLAoEbGFzdBgDIAEoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxhbmRpbmdzEhAKCGZhaWx1cmVzGAQgASgFEg8KB2ZhaWx1cmUYBSABKAkSKgoGZmFpbGVkGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLNAQoHSG9sZFNldBIKCgJpZBgBIAEoBhIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgVob2xkcxgDIAMoCzIaLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkhvbGQSMAoIbGFuZGluZ3MYBCABKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5MYW5kaW5ncxIOCgZ3b3JrZWQYBSABKAUSDgoGZmFpbGVkGAYgASgFEg8KB2ZhaWx1cmUYByABKAki/QEKBEhvbGQSDgoGbnVtYmVyGAEgASgNEg0KBWdyb3VwGAIgASgJEgwKBHpvbmUYAyABKAkSKwoGcGxhY2VzGAQgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuUGxhY2USDAoEbm9kZRgFIAEoCRIQCghub2RlX3VpZBgGIAEoCRIOCgZ1bmhlbGQYByABKAkSFgoOYXdhaXRlZF90YWludHMYCCADKAkSGQoRYXdhaXRlZF9yZXNvdXJjZXMYCSADKAkSDAoEc2VlbhgKIAEoCBIqCgZvcGVuZWQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiUKBVBsYWNlEg0KBWNsYXNzGAEgASgGEg0KBWNvdW50GAIgASgFIi8KCExhbmRpbmdzEg8KB3BsYW5uZWQYASABKAMSEgoKYXNfcGxhbm5lZBgCIAEoAyKbCAoLR3JvdXBSZWNvcmQSDAoEbmFtZRgBIAEoCRIoCgRjYWxsGAIgASgLMhoucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbBIUCgxsYXBzZWRfY2FsbHMYAyABKAUSMgoOcmVjZW50X2dyb3d0aHMYBCADKAsyGi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsEg8KB21lbWJlcnMYBSADKAYSLwoIYXJyaXZhbHMYBiADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5BcnJpdmFsEioKBXNsb3RzGAcgAygLMhsucGxpbXNvbGwuZGVjaXNpb24udjEuU2xvdHMSLgoHYmFja29mZhgIIAEoCzIdLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkJhY2tvZmYSMwoHbGVhcm5lZBgJIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIYChBkZXNjcmlwdGlvbl9oYXNoGAogASgGEjcKE2Rlc2NyaXB0aW9uX2NoYW5nZWQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjQKCGV4cGVjdGVkGAwgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZVRlbXBsYXRlEiwKCGxhc3RfYWRkGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtsYXN0X2RlbGV0ZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoMbGFzdF9mYWlsdXJlGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpsYXN0X3RhaW50GBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIRCglsYXN0X3Nsb3QYESABKAQSOQoVbGFzdF92YW5pc2hlZF9mYWlsdXJlGBIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxjYWxsc19leHBpcmUYEyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjsKDG5vZGVfc3RvcmFnZRgUIAMoCzIlLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0b3JhZ2VDYXBhY2l0eRI3ChNub2RlX3N0b3JhZ2VfdW5zZWVuGBUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCghsZWFybmluZxgWIAEoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxlYXJuaW5nEhEKCWFiYW5kb25lZBgXIAMoBhIyCg5sYXN0X2FiYW5kb25lZBgYIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAirgIKCExlYXJuaW5nEjUKCWRlc2NyaWJlZBgBIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZRIVCg1jaGFuZ2VkX2ZhY3RzGAIgAygJEjEKCXNpZ2h0aW5ncxgDIAMoCzIeLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlNpZ2h0aW5nEi8KBXpvbmVzGAQgAygLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuWm9uZVJlY29yZBIRCgl3aXRuZXNzZXMYBSABKAUSGwoTbmV3ZXN0X3dpdG5lc3NfdW5peBgGIAEoAxIwCgx1bnNlZW5fc2luY2UYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmxhcHNlZBgIIAEoCCJtCghTaWdodGluZxIMCgRmYWN0GAEgASgJEg0KBXZhbHVlGAIgASgJEg4KBmFic2VudBgDIAEoCBINCgVub2RlcxgEIAEoBRITCgtuZXdlc3RfdW5peBgFIAEoAxIQCghkaXNwdXRlZBgGIAEoCCK4AQoKWm9uZVJlY29yZBIMCgRuYW1lGAEgASgJEjwKBmxhYmVscxgCIAMoCzIsLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlpvbmVSZWNvcmQuTGFiZWxzRW50cnkSLwoLZW1wdHlfc2luY2UYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEi5QEKBENhbGwSCgoCaWQYASABKAkSLQoJbm90X2FmdGVyGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCgRraW5kGAMgASgOMh4ucGxpbXNvbGwuZGVjaXNpb24udjEuQ2FsbEtpbmQSDAoEZnJvbRgEIAEoBRIKCgJ0bxgFIAEoBRI1CglpbnN0YW5jZXMYBiADKAsyIi5wbGltc29sbC5kZWNpc2lvbi52MS5DYWxsSW5zdGFuY2USDwoHcmVmdXNlZBgHIAEoCBISCgpmaXJzdF9zbG90GAggASgEIjEKDENhbGxJbnN0YW5jZRIMCgRuYW1lGAEgASgJEhMKC3Byb3ZpZGVyX2lkGAIgASgJInQKB0Fycml2YWwSEAoIaW5zdGFuY2UYASABKAYSKQoFc2luY2UYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmJvdWdodBgDIAEoCBIOCgZmYWlsZWQYBCABKAgSDAoEc2xvdBgFIAEoBCJ1CgVTbG90cxINCgVjb3VudBgBIAEoBRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYm91Z2h0GAMgASgIEg4KBmZhaWxlZBgEIAEoCBISCgpmaXJzdF9zbG90GAUgASgEIqoBCgdCYWNrb2ZmEikKBXVudGlsGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgZsZW5ndGgYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoGZmFpbGVkGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRjb2RlGAQgASgJEg8KB21lc3NhZ2UYBSABKAkihgQKDE5vZGVUZW1wbGF0ZRI0CgthbGxvY2F0YWJsZRgBIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxIxCghjYXBhY2l0eRgCIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxI+CgZsYWJlbHMYAyADKAsyLi5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlVGVtcGxhdGUuTGFiZWxzRW50cnkSKwoGdGFpbnRzGAQgAygLMhsucGxpbXNvbGwucHJvdmlkZXIudjEuVGFpbnQSSwoNdm9sdW1lX2xpbWl0cxgFIAMoCzI0LnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVUZW1wbGF0ZS5Wb2x1bWVMaW1pdHNFbnRyeRI0CgtzdGF0aWNfcG9kcxgGIAEoCzIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlc291cmNlcxI5Cg1zaGFyZWRfbGFiZWxzGAcgASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuU2hhcmVkTGFiZWxzGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMwoRVm9sdW1lTGltaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASIsCgxTaGFyZWRMYWJlbHMSDAoEYmFzZRgBIAEoBhIOCgZwaWNrZWQYAiABKAwidwoIVW5uZWVkZWQSDAoEbm9kZRgBIAEoCRIpCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDwoHdW5yZWFkeRgDIAEoCBIPCgdkcnlfcnVuGAQgASgIEhAKCG5vZGVfdWlkGAUgASgJIloKDkNhbmNlbGxlZERyYWluEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiwAMKB1JlbW92YWwSDAoEbm9kZRgBIAEoCRIQCghub2RlX3VpZBgCIAEoCRINCgVncm91cBgDIAEoCRIQCghpbnN0YW5jZRgEIAEoCRITCgtwcm92aWRlcl9pZBgFIAEoCRIxCgVwaGFzZRgGIAEoDjIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlJlbW92YWxQaGFzZRIOCgZyZWFzb24YByABKAkSKwoHc3RhcnRlZBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFZW1wdHkYCSABKAgSDgoGZm9yY2VkGAogASgIEg8KB2ZhaWx1cmUYCyABKAkSMgoOZXZpY3Rpbmdfc2luY2UYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2V2aWN0X2ZpcnN0GA0gAygJEhEKCXBvZHNfbGVmdBgOIAEoBRIuCgpwcm9ncmVzc2VkGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIzCg9kZXRhY2hpbmdfc2luY2UYECABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIu0DCgpEcmFpblJ1bGVzEkAKHW5vZGVfZGVsZXRlX2RlbGF5X2FmdGVyX3RhaW50GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEjsKGG1heF9ncmFjZWZ1bF90ZXJtaW5hdGlvbhgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhI4ChVtYXhfcG9kX2V2aWN0aW9uX3RpbWUYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwobc2tpcF9ub2Rlc193aXRoX3N5c3RlbV9wb2RzGAQgASgIEiUKHXNraXBfbm9kZXNfd2l0aF9sb2NhbF9zdG9yYWdlGAUgASgIEi4KJnNraXBfbm9kZXNfd2l0aF9jdXN0b21fY29udHJvbGxlcl9wb2RzGAYgASgIEicKH2V4cGVuZGFibGVfcG9kc19wcmlvcml0eV9jdXRvZmYYByABKAUSNgoTbWF4X25vZGVfZHJhaW5fdGltZRgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhJJCiZibG9ja2luZ19zeXN0ZW1fcG9kX2Rpc3J1cHRpb25fdGltZW91dBgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKBAQoFU3RhbGwSDgoGYnVkZ2V0GAEgASgJEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWNvdW50GAMgASgFEi8KDHRpbWVfYWxsb3dlZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJUCgZDdXJzb3ISDgoGc2VhcmNoGAEgASgJEgwKBG5leHQYAiABKAkSLAoIZmluaXNoZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wInQKC1RhaW50Q2hhbmdlEgwKBG5vZGUYASABKAkSEAoIbm9kZV91aWQYAiABKAkSCwoDYWRkGAMgASgIEg4KBmVmZmVjdBgEIAEoCRIoCgR0aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCLhAQoIUHVyY2hhc2USDAoEcG9kcxgBIAEoBhIOCgZncm91cHMYAiADKAkSKAoEdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLZnV0aWxlX25vZGUYBCABKAkSEAoIcHJvdmlkZWQYBSABKAUSDQoFd2F2ZXMYBiABKAUSEgoKZW1wdHlfbm9kZRgHIAEoCRIvCgtlbXB0eV9zaW5jZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKZ3JvdXBfbGlzdBgMIAEoDSIaCglHcm91cExpc3QSDQoFbmFtZXMYASADKAkiyQEKC1JlcGxhY2VtZW50Eg0KBWdyb3VwGAEgASgJEg0KBW5vZGVzGAIgAygJEisKB3N0YXJ0ZWQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3JldHJ5X2FmdGVyGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghwcm9wb3NlZBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIbmV3X25vZGUYBiABKAkqdgoIQ2FsbEtpbmQSGQoVQ0FMTF9LSU5EX1VOU1BFQ0lGSUVEEAASEgoOQ0FMTF9LSU5EX0dST1cQARIbChdDQUxMX0tJTkRfQ0FOQ0VMX0dST1dUSBACEh4KGkNBTExfS0lORF9ERUxFVEVfSU5TVEFOQ0VTEAMqsgEKDFJlbW92YWxQaGFzZRIdChlSRU1PVkFMX1BIQVNFX1VOU1BFQ0lGSUVEEAASGgoWUkVNT1ZBTF9QSEFTRV9EUkFJTklORxABEhkKFVJFTU9WQUxfUEhBU0VfRFJBSU5FRBACEhoKFlJFTU9WQUxfUEhBU0VfREVMRVRJTkcQAxIWChJSRU1PVkFMX1BIQVNFX0dPTkUQBBIYChRSRU1PVkFMX1BIQVNFX0ZBSUxFRBAFQkhaRmdpdGh1Yi5jb20vcGxpbXNvbGwtZGV2L3BsaW1zb2xsL3Byb3RvL3BsaW1zb2xsL2RlY2lzaW9uL3YxO2RlY2lzaW9udjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster, file_plimsoll_provider_v1_provider]);
 
 /**
  * Ledger is all that Plimsoll remembers about a cluster. The server proposes it, the agent
@@ -151,6 +151,13 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
    * @generated from field: repeated plimsoll.decision.v1.Cursor cursors = 30;
    */
   cursors: Cursor[];
+
+  /**
+   * Which pods the machines on the way are for. Set while the agent steers.
+   *
+   * @generated from field: plimsoll.decision.v1.Steering steering = 40;
+   */
+  steering?: Steering;
 };
 
 /**
@@ -159,6 +166,274 @@ export type Ledger = Message<"plimsoll.decision.v1.Ledger"> & {
  */
 export const LedgerSchema: GenMessage<Ledger> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_ledger, 0);
+
+/**
+ * Steering sends pods to the nodes that were bought for them. The agent holds each new node with a
+ * taint of its own, gives its pods the toleration, and lifts the taint by its own deadline.
+ *
+ * @generated from message plimsoll.decision.v1.Steering
+ */
+export type Steering = Message<"plimsoll.decision.v1.Steering"> & {
+  /**
+   * The holds, by the round that made them, oldest first.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.HoldSet sets = 1;
+   */
+  sets: HoldSet[];
+
+  /**
+   * Where pods have landed since steering was switched on.
+   *
+   * @generated from field: plimsoll.decision.v1.Landings total = 2;
+   */
+  total?: Landings;
+
+  /**
+   * The same for the last set that ended.
+   *
+   * @generated from field: plimsoll.decision.v1.Landings last = 3;
+   */
+  last?: Landings;
+
+  /**
+   * A count of recent failures, which one success clears.
+   *
+   * @generated from field: int32 failures = 4;
+   */
+  failures: number;
+
+  /**
+   * The last one's cause, in words.
+   *
+   * @generated from field: string failure = 5;
+   */
+  failure: string;
+
+  /**
+   * When it was.
+   *
+   * @generated from field: google.protobuf.Timestamp failed = 6;
+   */
+  failed?: Timestamp;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Steering.
+ * Use `create(SteeringSchema)` to create a new message.
+ */
+export const SteeringSchema: GenMessage<Steering> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 1);
+
+/**
+ * HoldSet is the holds that one round made.
+ *
+ * @generated from message plimsoll.decision.v1.HoldSet
+ */
+export type HoldSet = Message<"plimsoll.decision.v1.HoldSet"> & {
+  /**
+   * A hold's id is this plus its number. No id is used twice, since a pod keeps its toleration.
+   *
+   * @generated from field: fixed64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * When they were made.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 2;
+   */
+  time?: Timestamp;
+
+  /**
+   * Those that have not ended, in order of number. A group's next node takes its first without one.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Hold holds = 3;
+   */
+  holds: Hold[];
+
+  /**
+   * Where the pods of those that have ended landed.
+   *
+   * @generated from field: plimsoll.decision.v1.Landings landings = 4;
+   */
+  landings?: Landings;
+
+  /**
+   * How many nodes opened with their pods on them.
+   *
+   * @generated from field: int32 worked = 5;
+   */
+  worked: number;
+
+  /**
+   * How many did not, by steering's fault.
+   *
+   * @generated from field: int32 failed = 6;
+   */
+  failed: number;
+
+  /**
+   * The cause of the last of those.
+   *
+   * @generated from field: string failure = 7;
+   */
+  failure: string;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.HoldSet.
+ * Use `create(HoldSetSchema)` to create a new message.
+ */
+export const HoldSetSchema: GenMessage<HoldSet> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 2);
+
+/**
+ * Hold says which pods one machine is for.
+ *
+ * @generated from message plimsoll.decision.v1.Hold
+ */
+export type Hold = Message<"plimsoll.decision.v1.Hold"> & {
+  /**
+   * Its number in the set.
+   *
+   * @generated from field: uint32 number = 1;
+   */
+  number: number;
+
+  /**
+   * The machine's group.
+   *
+   * @generated from field: string group = 2;
+   */
+  group: string;
+
+  /**
+   * The zone that it has to be in, if the group spans several and its pods care.
+   *
+   * @generated from field: string zone = 3;
+   */
+  zone: string;
+
+  /**
+   * Its pods, those that have been bound to it included.
+   *
+   * @generated from field: repeated plimsoll.decision.v1.Place places = 4;
+   */
+  places: Place[];
+
+  /**
+   * The name of its node, once that has registered.
+   *
+   * @generated from field: string node = 5;
+   */
+  node: string;
+
+  /**
+   * That node's UID.
+   *
+   * @generated from field: string node_uid = 6;
+   */
+  nodeUid: string;
+
+  /**
+   * Why the agent neither taints the node nor patches its pods. Empty if it does.
+   *
+   * @generated from field: string unheld = 7;
+   */
+  unheld: string;
+
+  /**
+   * The keys of the startup taints that the node has yet to lose. The deadline waits for them as for Ready.
+   *
+   * @generated from field: repeated string awaited_taints = 8;
+   */
+  awaitedTaints: string[];
+
+  /**
+   * Likewise, the devices that it has yet to show.
+   *
+   * @generated from field: repeated string awaited_resources = 9;
+   */
+  awaitedResources: string[];
+
+  /**
+   * A round has seen the taint.
+   *
+   * @generated from field: bool seen = 10;
+   */
+  seen: boolean;
+
+  /**
+   * When a round first saw the node open to all pods.
+   *
+   * @generated from field: google.protobuf.Timestamp opened = 11;
+   */
+  opened?: Timestamp;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Hold.
+ * Use `create(HoldSchema)` to create a new message.
+ */
+export const HoldSchema: GenMessage<Hold> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 3);
+
+/**
+ * Place is room for so many pods that are alike. A pod's replacement is of the same class.
+ *
+ * @generated from message plimsoll.decision.v1.Place
+ */
+export type Place = Message<"plimsoll.decision.v1.Place"> & {
+  /**
+   * A hash of what the pods need or, where that alone does not settle their fit, of that with their
+   * namespace, owner, labels, annotations and claims.
+   *
+   * @generated from field: fixed64 class = 1;
+   */
+  class: bigint;
+
+  /**
+   * How many.
+   *
+   * @generated from field: int32 count = 2;
+   */
+  count: number;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Place.
+ * Use `create(PlaceSchema)` to create a new message.
+ */
+export const PlaceSchema: GenMessage<Place> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 4);
+
+/**
+ * Landings count steered pods.
+ *
+ * @generated from message plimsoll.decision.v1.Landings
+ */
+export type Landings = Message<"plimsoll.decision.v1.Landings"> & {
+  /**
+   * The pods for which a node was to be held.
+   *
+   * @generated from field: int64 planned = 1;
+   */
+  planned: bigint;
+
+  /**
+   * Those of them that were bound to that node.
+   *
+   * @generated from field: int64 as_planned = 2;
+   */
+  asPlanned: bigint;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.Landings.
+ * Use `create(LandingsSchema)` to create a new message.
+ */
+export const LandingsSchema: GenMessage<Landings> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_ledger, 5);
 
 /**
  * GroupRecord is what is remembered of one group.
@@ -342,7 +617,7 @@ export type GroupRecord = Message<"plimsoll.decision.v1.GroupRecord"> & {
  * Use `create(GroupRecordSchema)` to create a new message.
  */
 export const GroupRecordSchema: GenMessage<GroupRecord> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 1);
+  messageDesc(file_plimsoll_decision_v1_ledger, 6);
 
 /**
  * Learning is what is kept to correct a group's description, and to take a correction back.
@@ -412,7 +687,7 @@ export type Learning = Message<"plimsoll.decision.v1.Learning"> & {
  * Use `create(LearningSchema)` to create a new message.
  */
 export const LearningSchema: GenMessage<Learning> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 2);
+  messageDesc(file_plimsoll_decision_v1_ledger, 7);
 
 /**
  * Sighting counts the nodes in a row that have shown one fact otherwise than the template has it.
@@ -468,7 +743,7 @@ export type Sighting = Message<"plimsoll.decision.v1.Sighting"> & {
  * Use `create(SightingSchema)` to create a new message.
  */
 export const SightingSchema: GenMessage<Sighting> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 3);
+  messageDesc(file_plimsoll_decision_v1_ledger, 8);
 
 /**
  * ZoneRecord is a zone in which a group has had a node.
@@ -503,7 +778,7 @@ export type ZoneRecord = Message<"plimsoll.decision.v1.ZoneRecord"> & {
  * Use `create(ZoneRecordSchema)` to create a new message.
  */
 export const ZoneRecordSchema: GenMessage<ZoneRecord> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 4);
+  messageDesc(file_plimsoll_decision_v1_ledger, 9);
 
 /**
  * Call is a provider call. The server sends it, again if need be, until it has a definite
@@ -575,7 +850,7 @@ export type Call = Message<"plimsoll.decision.v1.Call"> & {
  * Use `create(CallSchema)` to create a new message.
  */
 export const CallSchema: GenMessage<Call> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 5);
+  messageDesc(file_plimsoll_decision_v1_ledger, 10);
 
 /**
  * CallInstance is an instance to delete.
@@ -603,7 +878,7 @@ export type CallInstance = Message<"plimsoll.decision.v1.CallInstance"> & {
  * Use `create(CallInstanceSchema)` to create a new message.
  */
 export const CallInstanceSchema: GenMessage<CallInstance> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 6);
+  messageDesc(file_plimsoll_decision_v1_ledger, 11);
 
 /**
  * Arrival is an instance that has no node.
@@ -652,7 +927,7 @@ export type Arrival = Message<"plimsoll.decision.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 7);
+  messageDesc(file_plimsoll_decision_v1_ledger, 12);
 
 /**
  * Slots are places in a target that no instance fills.
@@ -701,7 +976,7 @@ export type Slots = Message<"plimsoll.decision.v1.Slots"> & {
  * Use `create(SlotsSchema)` to create a new message.
  */
 export const SlotsSchema: GenMessage<Slots> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 8);
+  messageDesc(file_plimsoll_decision_v1_ledger, 13);
 
 /**
  * Backoff bars a group from growing.
@@ -750,7 +1025,7 @@ export type Backoff = Message<"plimsoll.decision.v1.Backoff"> & {
  * Use `create(BackoffSchema)` to create a new message.
  */
 export const BackoffSchema: GenMessage<Backoff> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 9);
+  messageDesc(file_plimsoll_decision_v1_ledger, 14);
 
 /**
  * NodeTemplate is the part of a node that its siblings share.
@@ -814,7 +1089,7 @@ export type NodeTemplate = Message<"plimsoll.decision.v1.NodeTemplate"> & {
  * Use `create(NodeTemplateSchema)` to create a new message.
  */
 export const NodeTemplateSchema: GenMessage<NodeTemplate> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 10);
+  messageDesc(file_plimsoll_decision_v1_ledger, 15);
 
 /**
  * SharedLabels picks some of another template's labels.
@@ -842,7 +1117,7 @@ export type SharedLabels = Message<"plimsoll.decision.v1.SharedLabels"> & {
  * Use `create(SharedLabelsSchema)` to create a new message.
  */
 export const SharedLabelsSchema: GenMessage<SharedLabels> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 11);
+  messageDesc(file_plimsoll_decision_v1_ledger, 16);
 
 /**
  * Unneeded is a node that could go. The agent gives it the soft taint.
@@ -891,7 +1166,7 @@ export type Unneeded = Message<"plimsoll.decision.v1.Unneeded"> & {
  * Use `create(UnneededSchema)` to create a new message.
  */
 export const UnneededSchema: GenMessage<Unneeded> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 12);
+  messageDesc(file_plimsoll_decision_v1_ledger, 17);
 
 /**
  * CancelledDrain is a drain that was undone because its node was needed again.
@@ -926,7 +1201,7 @@ export type CancelledDrain = Message<"plimsoll.decision.v1.CancelledDrain"> & {
  * Use `create(CancelledDrainSchema)` to create a new message.
  */
 export const CancelledDrainSchema: GenMessage<CancelledDrain> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 13);
+  messageDesc(file_plimsoll_decision_v1_ledger, 18);
 
 /**
  * Removal is a node on its way out. The agent keeps the hard taint on it for as long as the
@@ -1053,7 +1328,7 @@ export type Removal = Message<"plimsoll.decision.v1.Removal"> & {
  * Use `create(RemovalSchema)` to create a new message.
  */
 export const RemovalSchema: GenMessage<Removal> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 14);
+  messageDesc(file_plimsoll_decision_v1_ledger, 19);
 
 /**
  * DrainRules are the settings of the same names that the agent drains by.
@@ -1130,7 +1405,7 @@ export type DrainRules = Message<"plimsoll.decision.v1.DrainRules"> & {
  * Use `create(DrainRulesSchema)` to create a new message.
  */
 export const DrainRulesSchema: GenMessage<DrainRules> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 15);
+  messageDesc(file_plimsoll_decision_v1_ledger, 20);
 
 /**
  * Stall is a disruption budget that held a drain up until its time ran out. For a while no drain
@@ -1173,7 +1448,7 @@ export type Stall = Message<"plimsoll.decision.v1.Stall"> & {
  * Use `create(StallSchema)` to create a new message.
  */
 export const StallSchema: GenMessage<Stall> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 16);
+  messageDesc(file_plimsoll_decision_v1_ledger, 21);
 
 /**
  * Cursor is how far a search has come that does not end in one round. Without it the search starts over.
@@ -1208,7 +1483,7 @@ export type Cursor = Message<"plimsoll.decision.v1.Cursor"> & {
  * Use `create(CursorSchema)` to create a new message.
  */
 export const CursorSchema: GenMessage<Cursor> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 17);
+  messageDesc(file_plimsoll_decision_v1_ledger, 22);
 
 /**
  * TaintChange adds or removes the taint atlassian.com/escalator.
@@ -1257,7 +1532,7 @@ export type TaintChange = Message<"plimsoll.decision.v1.TaintChange"> & {
  * Use `create(TaintChangeSchema)` to create a new message.
  */
 export const TaintChangeSchema: GenMessage<TaintChange> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 18);
+  messageDesc(file_plimsoll_decision_v1_ledger, 23);
 
 /**
  * Purchase ties a kind of pending pod to the groups that grew for it.
@@ -1335,7 +1610,7 @@ export type Purchase = Message<"plimsoll.decision.v1.Purchase"> & {
  * Use `create(PurchaseSchema)` to create a new message.
  */
 export const PurchaseSchema: GenMessage<Purchase> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 19);
+  messageDesc(file_plimsoll_decision_v1_ledger, 24);
 
 /**
  * GroupList is the groups of one or more purchases.
@@ -1356,7 +1631,7 @@ export type GroupList = Message<"plimsoll.decision.v1.GroupList"> & {
  * Use `create(GroupListSchema)` to create a new message.
  */
 export const GroupListSchema: GenMessage<GroupList> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 20);
+  messageDesc(file_plimsoll_decision_v1_ledger, 25);
 
 /**
  * Replacement is one cheaper node bought to take the pods of dearer ones.
@@ -1412,7 +1687,7 @@ export type Replacement = Message<"plimsoll.decision.v1.Replacement"> & {
  * Use `create(ReplacementSchema)` to create a new message.
  */
 export const ReplacementSchema: GenMessage<Replacement> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_ledger, 21);
+  messageDesc(file_plimsoll_decision_v1_ledger, 26);
 
 /**
  * CallKind names a provider RPC.

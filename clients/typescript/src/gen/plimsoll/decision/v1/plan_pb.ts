@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file plimsoll/decision/v1/plan.proto.
  */
 export const file_plimsoll_decision_v1_plan: GenFile = /*@__PURE__*/
-  fileDesc("Ch9wbGltc29sbC9kZWNpc2lvbi92MS9wbGFuLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSLcBQoEUGxhbhIwCglzY2FsZV91cHMYASADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5TY2FsZVVwEjQKC3NjYWxlX2Rvd25zGAIgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEjAKBnRhaW50cxgDIAMoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDaGFuZ2USMgoIdW50YWludHMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ2hhbmdlEjMKCnBsYWNlbWVudHMYBSADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQSOAoNdW5oZWxwZWRfcG9kcxgGIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlVuaGVscGVkUG9kEjIKCmtlcHRfbm9kZXMYByADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIqCgVzdGF0cxgIIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXRzEiwKBnN0YXR1cxgJIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cxIrCgZldmVudHMYCiADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudBIQCgh3YXJuaW5ncxgLIAMoCRItCgd3aGF0X2lmGBQgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmEjgKB29taXR0ZWQYFSADKAsyJy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuLk9taXR0ZWRFbnRyeRIxCglzZXRfYXNpZGUYHiADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5TZXRBc2lkZRouCgxPbWl0dGVkRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJYCghTZXRBc2lkZRIvCgZvYmplY3QYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSCwoDdWlkGAIgASgJEg4KBmRldGFpbBgDIAEoCSLpAQoGV2hhdElmEgwKBHBvZHMYASABKAUSFQoNdW5oZWxwZWRfcG9kcxgCIAEoBRINCgVub2RlcxgDIAEoBRIbCg5wcmljZV9wZXJfaG91chgEIAEoAUgAiAEBEkYKDm5vZGVzX2J5X2dyb3VwGAUgAygLMi4ucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmLk5vZGVzQnlHcm91cEVudHJ5GjMKEU5vZGVzQnlHcm91cEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAFCEQoPX3ByaWNlX3Blcl9ob3VyIpMBCgdTY2FsZVVwEg0KBWdyb3VwGAEgASgJEhEKBGZyb20YAiABKAVIAIgBARIKCgJ0bxgDIAEoBRIQCghkZWZlcnJlZBgEIAEoBRIbCg5wcmljZV9wZXJfaG91chgFIAEoAUgBiAEBEg8KB2RyeV9ydW4YBiABKAhCBwoFX2Zyb21CEQoPX3ByaWNlX3Blcl9ob3VyIowBCglTY2FsZURvd24SDAoEbm9kZRgBIAEoCRINCgVncm91cBgCIAEoCRIOCgZyZWFzb24YAyABKAkSEQoJZXZpY3Rpb25zGAQgASgFEhsKDnByaWNlX3Blcl9ob3VyGAUgASgBSACIAQESDwoHZHJ5X3J1bhgGIAEoCEIRCg9fcHJpY2VfcGVyX2hvdXIiOgoKTm9kZUNoYW5nZRIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEg8KB2RyeV9ydW4YAyABKAgiSgoJUGxhY2VtZW50EgsKA3BvZBgBIAEoCRIMCgRub2RlGAIgASgJEhQKDG5ld19pbl9ncm91cBgDIAEoCRIMCgRzbG90GAQgASgJIkoKC1VuaGVscGVkUG9kEgsKA3BvZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDgoGZGV0YWlsGAMgASgJEg4KBmxpbWl0cxgEIAMoCSJICghLZXB0Tm9kZRIMCgRub2RlGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIOCgZkZXRhaWwYAyABKAkSDgoGbGltaXRzGAQgAygJIjwKBVN0YXRzEhYKDmRlY2lkZV9zZWNvbmRzGAEgASgBEg0KBW5vZGVzGAIgASgFEgwKBHBvZHMYAyABKAUimAYKBlN0YXR1cxIOCgZoYWx0ZWQYASABKAkSLwoFbm9kZXMYAiABKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ291bnRzEjEKBmdyb3VwcxgDIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwU3RhdHVzEhoKEnVuc2NoZWR1bGFibGVfcG9kcxgEIAEoBRIWCg51bm5lZWRlZF9ub2RlcxgFIAEoBRIeChZzY2FsZV9kb3duX2luX2Nvb2xkb3duGAYgASgIEj8KCmtlcHRfbm9kZXMYByADKAsyKy5wbGltc29sbC5kZWNpc2lvbi52MS5TdGF0dXMuS2VwdE5vZGVzRW50cnkSRQoNdW5oZWxwZWRfcG9kcxgIIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cy5VbmhlbHBlZFBvZHNFbnRyeRIqCgVjb3JlcxgJIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxpbWl0EisKBm1lbW9yeRgKIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxpbWl0EhEKCW1heF9ub2RlcxgLIAEoBRIWCg5wcmljZV9wZXJfaG91chgMIAEoARIoCgR3YWtlGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg11bnVzZWRfZ3JvdXBzGBQgASgFEhYKDm9taXR0ZWRfZ3JvdXBzGBUgASgFEhMKC2xlZGdlcl9zaGVkGBYgASgJEhkKEXNldF9hc2lkZV9vYmplY3RzGBcgASgFEhcKD3NldF9hc2lkZV9uYW1lcxgYIAMoCRIxCgloZWxkX2JhY2sYGSADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5IZWxkQmFjaxowCg5LZXB0Tm9kZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBGjMKEVVuaGVscGVkUG9kc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEiOAoISGVsZEJhY2sSDQoFY2F1c2UYASABKAkSDQoFY291bnQYAiABKAUSDgoGZ3JvdXBzGAMgAygJIjIKBUxpbWl0Eg8KB2N1cnJlbnQYASABKAESCwoDbWluGAIgASgBEgsKA21heBgDIAEoASKUAQoKTm9kZUNvdW50cxINCgVyZWFkeRgBIAEoBRIPCgd1bnJlYWR5GAIgASgFEhAKCHN0YXJ0aW5nGAMgASgFEhEKCXN1c3BlbmRlZBgEIAEoBRIQCghyZW1vdmluZxgFIAEoBRIUCgx1bnJlZ2lzdGVyZWQYBiABKAUSGQoRbG9uZ191bnJlZ2lzdGVyZWQYByABKAUisQMKC0dyb3VwU3RhdHVzEgwKBG5hbWUYASABKAkSEAoIbWluX3NpemUYAiABKAUSEAoIbWF4X3NpemUYAyABKAUSEwoLdGFyZ2V0X3NpemUYBCABKAUSLwoFbm9kZXMYBSABKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ291bnRzEhsKDnByaWNlX3Blcl9ob3VyGAYgASgBSACIAQESEwoLdW5hdmFpbGFibGUYByABKAkSMQoNYmFja29mZl91bnRpbBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMYmFja29mZl9jb2RlGAkgASgJEhcKD2JhY2tvZmZfbWVzc2FnZRgKIAEoCRIUCgxncHVfcmVzb3VyY2UYCyABKAkSEAoIZ3B1X3R5cGUYDCABKAkSFgoOdW5uZWVkZWRfbm9kZXMYDSABKAUSMgoGcG9saWN5GA4gASgLMiIucGxpbXNvbGwuZGVjaXNpb24udjEuUG9saWN5U3RhdHVzEg8KB2RyeV9ydW4YDyABKAhCEQoPX3ByaWNlX3Blcl9ob3VyItMBCgxQb2xpY3lTdGF0dXMSDAoEbmFtZRgBIAEoCRITCgtjcHVfcGVyY2VudBgCIAEoARIWCg5tZW1vcnlfcGVyY2VudBgDIAEoARIXCg91bnRhaW50ZWRfbm9kZXMYBCABKAUSFQoNdGFpbnRlZF9ub2RlcxgFIAEoBRIbChNmb3JjZV90YWludGVkX25vZGVzGAYgASgFEhYKDmNvcmRvbmVkX25vZGVzGAcgASgFEhMKC3NjYWxlX2RlbHRhGAggASgFEg4KBmxvY2tlZBgJIAEoCCKDAQoFRXZlbnQSLQoEa2luZBgBIAEoDjIfLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkV2ZW50S2luZBINCgVncm91cBgCIAEoCRIMCgRub2RlGAMgASgJEg0KBWNvdW50GAQgASgFEg4KBnJlYXNvbhgFIAEoCRIPCgdtZXNzYWdlGAYgASgJKowCCglFdmVudEtpbmQSGgoWRVZFTlRfS0lORF9VTlNQRUNJRklFRBAAEhgKFEVWRU5UX0tJTkRfU0NBTEVEX1VQEAESHgoaRVZFTlRfS0lORF9TQ0FMRV9VUF9GQUlMRUQQAhIhCh1FVkVOVF9LSU5EX1NDQUxFX1VQX1RJTUVEX09VVBADEhoKFkVWRU5UX0tJTkRfU0NBTEVEX0RPV04QBBIgChxFVkVOVF9LSU5EX1NDQUxFX0RPV05fRkFJTEVEEAUSIwofRVZFTlRfS0lORF9VTlJFR0lTVEVSRURfREVMRVRFRBAGEiMKH0VWRU5UX0tJTkRfU0NBTEVfRE9XTl9DQU5DRUxMRUQQB0JIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster]);
+  fileDesc("Ch9wbGltc29sbC9kZWNpc2lvbi92MS9wbGFuLnByb3RvEhRwbGltc29sbC5kZWNpc2lvbi52MSLcBQoEUGxhbhIwCglzY2FsZV91cHMYASADKAsyHS5wbGltc29sbC5kZWNpc2lvbi52MS5TY2FsZVVwEjQKC3NjYWxlX2Rvd25zGAIgAygLMh8ucGxpbXNvbGwuZGVjaXNpb24udjEuU2NhbGVEb3duEjAKBnRhaW50cxgDIAMoCzIgLnBsaW1zb2xsLmRlY2lzaW9uLnYxLk5vZGVDaGFuZ2USMgoIdW50YWludHMYBCADKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ2hhbmdlEjMKCnBsYWNlbWVudHMYBSADKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFjZW1lbnQSOAoNdW5oZWxwZWRfcG9kcxgGIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlVuaGVscGVkUG9kEjIKCmtlcHRfbm9kZXMYByADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5LZXB0Tm9kZRIqCgVzdGF0cxgIIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXRzEiwKBnN0YXR1cxgJIAEoCzIcLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cxIrCgZldmVudHMYCiADKAsyGy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudBIQCgh3YXJuaW5ncxgLIAMoCRItCgd3aGF0X2lmGBQgASgLMhwucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmEjgKB29taXR0ZWQYFSADKAsyJy5wbGltc29sbC5kZWNpc2lvbi52MS5QbGFuLk9taXR0ZWRFbnRyeRIxCglzZXRfYXNpZGUYHiADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5TZXRBc2lkZRouCgxPbWl0dGVkRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASJYCghTZXRBc2lkZRIvCgZvYmplY3QYASABKAsyHy5wbGltc29sbC5kZWNpc2lvbi52MS5PYmplY3RLZXkSCwoDdWlkGAIgASgJEg4KBmRldGFpbBgDIAEoCSLpAQoGV2hhdElmEgwKBHBvZHMYASABKAUSFQoNdW5oZWxwZWRfcG9kcxgCIAEoBRINCgVub2RlcxgDIAEoBRIbCg5wcmljZV9wZXJfaG91chgEIAEoAUgAiAEBEkYKDm5vZGVzX2J5X2dyb3VwGAUgAygLMi4ucGxpbXNvbGwuZGVjaXNpb24udjEuV2hhdElmLk5vZGVzQnlHcm91cEVudHJ5GjMKEU5vZGVzQnlHcm91cEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAFCEQoPX3ByaWNlX3Blcl9ob3VyIpMBCgdTY2FsZVVwEg0KBWdyb3VwGAEgASgJEhEKBGZyb20YAiABKAVIAIgBARIKCgJ0bxgDIAEoBRIQCghkZWZlcnJlZBgEIAEoBRIbCg5wcmljZV9wZXJfaG91chgFIAEoAUgBiAEBEg8KB2RyeV9ydW4YBiABKAhCBwoFX2Zyb21CEQoPX3ByaWNlX3Blcl9ob3VyIowBCglTY2FsZURvd24SDAoEbm9kZRgBIAEoCRINCgVncm91cBgCIAEoCRIOCgZyZWFzb24YAyABKAkSEQoJZXZpY3Rpb25zGAQgASgFEhsKDnByaWNlX3Blcl9ob3VyGAUgASgBSACIAQESDwoHZHJ5X3J1bhgGIAEoCEIRCg9fcHJpY2VfcGVyX2hvdXIiOgoKTm9kZUNoYW5nZRIMCgRub2RlGAEgASgJEg0KBWdyb3VwGAIgASgJEg8KB2RyeV9ydW4YAyABKAgiSgoJUGxhY2VtZW50EgsKA3BvZBgBIAEoCRIMCgRub2RlGAIgASgJEhQKDG5ld19pbl9ncm91cBgDIAEoCRIMCgRzbG90GAQgASgJIkoKC1VuaGVscGVkUG9kEgsKA3BvZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDgoGZGV0YWlsGAMgASgJEg4KBmxpbWl0cxgEIAMoCSJICghLZXB0Tm9kZRIMCgRub2RlGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIOCgZkZXRhaWwYAyABKAkSDgoGbGltaXRzGAQgAygJIjwKBVN0YXRzEhYKDmRlY2lkZV9zZWNvbmRzGAEgASgBEg0KBW5vZGVzGAIgASgFEgwKBHBvZHMYAyABKAUi0AYKBlN0YXR1cxIOCgZoYWx0ZWQYASABKAkSLwoFbm9kZXMYAiABKAsyIC5wbGltc29sbC5kZWNpc2lvbi52MS5Ob2RlQ291bnRzEjEKBmdyb3VwcxgDIAMoCzIhLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkdyb3VwU3RhdHVzEhoKEnVuc2NoZWR1bGFibGVfcG9kcxgEIAEoBRIWCg51bm5lZWRlZF9ub2RlcxgFIAEoBRIeChZzY2FsZV9kb3duX2luX2Nvb2xkb3duGAYgASgIEj8KCmtlcHRfbm9kZXMYByADKAsyKy5wbGltc29sbC5kZWNpc2lvbi52MS5TdGF0dXMuS2VwdE5vZGVzRW50cnkSRQoNdW5oZWxwZWRfcG9kcxgIIAMoCzIuLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0YXR1cy5VbmhlbHBlZFBvZHNFbnRyeRIqCgVjb3JlcxgJIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxpbWl0EisKBm1lbW9yeRgKIAEoCzIbLnBsaW1zb2xsLmRlY2lzaW9uLnYxLkxpbWl0EhEKCW1heF9ub2RlcxgLIAEoBRIWCg5wcmljZV9wZXJfaG91chgMIAEoARIoCgR3YWtlGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg11bnVzZWRfZ3JvdXBzGBQgASgFEhYKDm9taXR0ZWRfZ3JvdXBzGBUgASgFEhMKC2xlZGdlcl9zaGVkGBYgASgJEhkKEXNldF9hc2lkZV9vYmplY3RzGBcgASgFEhcKD3NldF9hc2lkZV9uYW1lcxgYIAMoCRIxCgloZWxkX2JhY2sYGSADKAsyHi5wbGltc29sbC5kZWNpc2lvbi52MS5IZWxkQmFjaxI2CghzdGVlcmluZxgaIAEoCzIkLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlN0ZWVyaW5nU3RhdHVzGjAKDktlcHROb2Rlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEaMwoRVW5oZWxwZWRQb2RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASLPAgoOU3RlZXJpbmdTdGF0dXMSEgoKaGVsZF9ub2RlcxgBIAEoBRINCgVob2xkcxgCIAEoBRJACgZ1bmhlbGQYAyADKAsyMC5wbGltc29sbC5kZWNpc2lvbi52MS5TdGVlcmluZ1N0YXR1cy5VbmhlbGRFbnRyeRIUCgxwbGFubmVkX3BvZHMYBCABKAMSFwoPcG9kc19hc19wbGFubmVkGAUgASgDEhkKEWxhc3RfcGxhbm5lZF9wb2RzGAYgASgDEhwKFGxhc3RfcG9kc19hc19wbGFubmVkGAcgASgDEg8KB2ZhaWx1cmUYCCABKAkSMAoMcGF1c2VkX3VudGlsGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBotCgtVbmhlbGRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAU6AjgBIjgKCEhlbGRCYWNrEg0KBWNhdXNlGAEgASgJEg0KBWNvdW50GAIgASgFEg4KBmdyb3VwcxgDIAMoCSIyCgVMaW1pdBIPCgdjdXJyZW50GAEgASgBEgsKA21pbhgCIAEoARILCgNtYXgYAyABKAEilAEKCk5vZGVDb3VudHMSDQoFcmVhZHkYASABKAUSDwoHdW5yZWFkeRgCIAEoBRIQCghzdGFydGluZxgDIAEoBRIRCglzdXNwZW5kZWQYBCABKAUSEAoIcmVtb3ZpbmcYBSABKAUSFAoMdW5yZWdpc3RlcmVkGAYgASgFEhkKEWxvbmdfdW5yZWdpc3RlcmVkGAcgASgFIrEDCgtHcm91cFN0YXR1cxIMCgRuYW1lGAEgASgJEhAKCG1pbl9zaXplGAIgASgFEhAKCG1heF9zaXplGAMgASgFEhMKC3RhcmdldF9zaXplGAQgASgFEi8KBW5vZGVzGAUgASgLMiAucGxpbXNvbGwuZGVjaXNpb24udjEuTm9kZUNvdW50cxIbCg5wcmljZV9wZXJfaG91chgGIAEoAUgAiAEBEhMKC3VuYXZhaWxhYmxlGAcgASgJEjEKDWJhY2tvZmZfdW50aWwYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDGJhY2tvZmZfY29kZRgJIAEoCRIXCg9iYWNrb2ZmX21lc3NhZ2UYCiABKAkSFAoMZ3B1X3Jlc291cmNlGAsgASgJEhAKCGdwdV90eXBlGAwgASgJEhYKDnVubmVlZGVkX25vZGVzGA0gASgFEjIKBnBvbGljeRgOIAEoCzIiLnBsaW1zb2xsLmRlY2lzaW9uLnYxLlBvbGljeVN0YXR1cxIPCgdkcnlfcnVuGA8gASgIQhEKD19wcmljZV9wZXJfaG91ciLTAQoMUG9saWN5U3RhdHVzEgwKBG5hbWUYASABKAkSEwoLY3B1X3BlcmNlbnQYAiABKAESFgoObWVtb3J5X3BlcmNlbnQYAyABKAESFwoPdW50YWludGVkX25vZGVzGAQgASgFEhUKDXRhaW50ZWRfbm9kZXMYBSABKAUSGwoTZm9yY2VfdGFpbnRlZF9ub2RlcxgGIAEoBRIWCg5jb3Jkb25lZF9ub2RlcxgHIAEoBRITCgtzY2FsZV9kZWx0YRgIIAEoBRIOCgZsb2NrZWQYCSABKAgigwEKBUV2ZW50Ei0KBGtpbmQYASABKA4yHy5wbGltc29sbC5kZWNpc2lvbi52MS5FdmVudEtpbmQSDQoFZ3JvdXAYAiABKAkSDAoEbm9kZRgDIAEoCRINCgVjb3VudBgEIAEoBRIOCgZyZWFzb24YBSABKAkSDwoHbWVzc2FnZRgGIAEoCSqsAgoJRXZlbnRLaW5kEhoKFkVWRU5UX0tJTkRfVU5TUEVDSUZJRUQQABIYChRFVkVOVF9LSU5EX1NDQUxFRF9VUBABEh4KGkVWRU5UX0tJTkRfU0NBTEVfVVBfRkFJTEVEEAISIQodRVZFTlRfS0lORF9TQ0FMRV9VUF9USU1FRF9PVVQQAxIaChZFVkVOVF9LSU5EX1NDQUxFRF9ET1dOEAQSIAocRVZFTlRfS0lORF9TQ0FMRV9ET1dOX0ZBSUxFRBAFEiMKH0VWRU5UX0tJTkRfVU5SRUdJU1RFUkVEX0RFTEVURUQQBhIjCh9FVkVOVF9LSU5EX1NDQUxFX0RPV05fQ0FOQ0VMTEVEEAcSHgoaRVZFTlRfS0lORF9TVEVFUklOR19QQVVTRUQQCEJIWkZnaXRodWIuY29tL3BsaW1zb2xsLWRldi9wbGltc29sbC9wcm90by9wbGltc29sbC9kZWNpc2lvbi92MTtkZWNpc2lvbnYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_plimsoll_decision_v1_cluster]);
 
 /**
  * Plan is one round's decision with its reasons. It informs; only the ledger commands.
@@ -665,6 +665,13 @@ export type Status = Message<"plimsoll.decision.v1.Status"> & {
    * @generated from field: repeated plimsoll.decision.v1.HeldBack held_back = 25;
    */
   heldBack: HeldBack[];
+
+  /**
+   * Set while the agent steers.
+   *
+   * @generated from field: plimsoll.decision.v1.SteeringStatus steering = 26;
+   */
+  steering?: SteeringStatus;
 };
 
 /**
@@ -673,6 +680,83 @@ export type Status = Message<"plimsoll.decision.v1.Status"> & {
  */
 export const StatusSchema: GenMessage<Status> = /*@__PURE__*/
   messageDesc(file_plimsoll_decision_v1_plan, 10);
+
+/**
+ * SteeringStatus says how well pods reach the nodes that were bought for them.
+ *
+ * @generated from message plimsoll.decision.v1.SteeringStatus
+ */
+export type SteeringStatus = Message<"plimsoll.decision.v1.SteeringStatus"> & {
+  /**
+   * The nodes that have a hold's taint now.
+   *
+   * @generated from field: int32 held_nodes = 1;
+   */
+  heldNodes: number;
+
+  /**
+   * The machines that are to be held and have not opened, those nodes included.
+   *
+   * @generated from field: int32 holds = 2;
+   */
+  holds: number;
+
+  /**
+   * The machines on the way that will not be held, by cause.
+   *
+   * @generated from field: map<string, int32> unheld = 3;
+   */
+  unheld: { [key: string]: number };
+
+  /**
+   * The pods for which a node was to be held, since steering was switched on.
+   *
+   * @generated from field: int64 planned_pods = 4;
+   */
+  plannedPods: bigint;
+
+  /**
+   * Those of them that were bound to that node.
+   *
+   * @generated from field: int64 pods_as_planned = 5;
+   */
+  podsAsPlanned: bigint;
+
+  /**
+   * The pods of the last steered purchase that has ended.
+   *
+   * @generated from field: int64 last_planned_pods = 6;
+   */
+  lastPlannedPods: bigint;
+
+  /**
+   * Those of them that landed as planned.
+   *
+   * @generated from field: int64 last_pods_as_planned = 7;
+   */
+  lastPodsAsPlanned: bigint;
+
+  /**
+   * Why steering keeps failing. Empty when it does not.
+   *
+   * @generated from field: string failure = 8;
+   */
+  failure: string;
+
+  /**
+   * When it is tried again. Unset unless it is paused.
+   *
+   * @generated from field: google.protobuf.Timestamp paused_until = 9;
+   */
+  pausedUntil?: Timestamp;
+};
+
+/**
+ * Describes the message plimsoll.decision.v1.SteeringStatus.
+ * Use `create(SteeringStatusSchema)` to create a new message.
+ */
+export const SteeringStatusSchema: GenMessage<SteeringStatus> = /*@__PURE__*/
+  messageDesc(file_plimsoll_decision_v1_plan, 11);
 
 /**
  * HeldBack is the groups that are held back for one cause.
@@ -707,7 +791,7 @@ export type HeldBack = Message<"plimsoll.decision.v1.HeldBack"> & {
  * Use `create(HeldBackSchema)` to create a new message.
  */
 export const HeldBackSchema: GenMessage<HeldBack> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 11);
+  messageDesc(file_plimsoll_decision_v1_plan, 12);
 
 /**
  * Limit is an amount with its bounds.
@@ -742,7 +826,7 @@ export type Limit = Message<"plimsoll.decision.v1.Limit"> & {
  * Use `create(LimitSchema)` to create a new message.
  */
 export const LimitSchema: GenMessage<Limit> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 12);
+  messageDesc(file_plimsoll_decision_v1_plan, 13);
 
 /**
  * NodeCounts are nodes by state.
@@ -805,7 +889,7 @@ export type NodeCounts = Message<"plimsoll.decision.v1.NodeCounts"> & {
  * Use `create(NodeCountsSchema)` to create a new message.
  */
 export const NodeCountsSchema: GenMessage<NodeCounts> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 13);
+  messageDesc(file_plimsoll_decision_v1_plan, 14);
 
 /**
  * GroupStatus is the state of one group.
@@ -924,7 +1008,7 @@ export type GroupStatus = Message<"plimsoll.decision.v1.GroupStatus"> & {
  * Use `create(GroupStatusSchema)` to create a new message.
  */
 export const GroupStatusSchema: GenMessage<GroupStatus> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 14);
+  messageDesc(file_plimsoll_decision_v1_plan, 15);
 
 /**
  * PolicyStatus is the utilisation policy's reading of a group.
@@ -1001,7 +1085,7 @@ export type PolicyStatus = Message<"plimsoll.decision.v1.PolicyStatus"> & {
  * Use `create(PolicyStatusSchema)` to create a new message.
  */
 export const PolicyStatusSchema: GenMessage<PolicyStatus> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 15);
+  messageDesc(file_plimsoll_decision_v1_plan, 16);
 
 /**
  * Event is something that happened to a group.
@@ -1057,7 +1141,7 @@ export type Event = Message<"plimsoll.decision.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_plimsoll_decision_v1_plan, 16);
+  messageDesc(file_plimsoll_decision_v1_plan, 17);
 
 /**
  * EventKind is a kind of event.
@@ -1120,6 +1204,13 @@ export enum EventKind {
    * @generated from enum value: EVENT_KIND_SCALE_DOWN_CANCELLED = 7;
    */
   SCALE_DOWN_CANCELLED = 7,
+
+  /**
+   * Steering has begun to fail time after time. The event names no group.
+   *
+   * @generated from enum value: EVENT_KIND_STEERING_PAUSED = 8;
+   */
+  STEERING_PAUSED = 8,
 }
 
 /**

@@ -1,8 +1,11 @@
-package index
+// Package podkey tells which pods are alike. The server groups pods by it, the ledger names them by
+// its hashes, and the agent finds them again by the same, so the bytes must not change.
+package podkey
 
 import (
 	"cmp"
 	"encoding/binary"
+	"hash/fnv"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -10,16 +13,16 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-// keyWriter spells values as bytes that are equal exactly when the values are. It reuses its
+// Writer spells values as bytes that are equal exactly when the values are. It reuses its
 // buffers, since it runs once for every pod.
-type keyWriter struct {
+type Writer struct {
 	buffer []byte
 	pairs  [][2]string
 	names  []string
 }
 
-// MessageKey is equal for equal messages.
-func MessageKey(message proto.Message) string {
+// OfMessage is equal for equal messages.
+func OfMessage(message proto.Message) string {
 	return string(appendMessage(nil, message))
 }
 
@@ -29,7 +32,8 @@ func appendMessage(buffer []byte, message proto.Message) []byte {
 	return buffer
 }
 
-func (w *keyWriter) schedulingSpec(spec *pb.PodSpec) []byte {
+// SchedulingSpec returns the key of what a pod needs of a node. It is good until the next call.
+func (w *Writer) SchedulingSpec(spec *pb.PodSpec) []byte {
 	w.buffer = w.buffer[:0]
 	requests := spec.GetRequests()
 	w.number(requests.GetMilliCpu())
@@ -62,9 +66,9 @@ func (w *keyWriter) schedulingSpec(spec *pb.PodSpec) []byte {
 	return w.buffer
 }
 
-// replicaGroup returns the key of the pod's replica group, which starts with the key of its scheduling spec.
-func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, specLength int) {
-	specLength = len(w.schedulingSpec(pod.GetSpec()))
+// ReplicaGroup returns the key of the pod's replica group, which starts with the key of its scheduling spec.
+func (w *Writer) ReplicaGroup(pod *pb.Pod) (key []byte, specLength int) {
+	specLength = len(w.SchedulingSpec(pod.GetSpec()))
 	w.text(pod.GetNamespace())
 	w.text(pod.GetOwnerKind())
 	w.text(pod.GetOwnerName())
@@ -80,13 +84,45 @@ func (w *keyWriter) replicaGroup(pod *pb.Pod) (key []byte, specLength int) {
 	return w.buffer, specLength
 }
 
-func (w *keyWriter) labelProfile(labels map[string]string, except string) string {
+// LabelProfile returns the key of all the labels but one.
+func (w *Writer) LabelProfile(labels map[string]string, except string) string {
 	w.buffer = w.buffer[:0]
 	w.table(labels, except)
 	return string(w.buffer)
 }
 
-func (w *keyWriter) table(entries map[string]string, except string) {
+// Classes are the two hashes by which a place in the ledger can name a pod.
+type Classes struct {
+	// Broad is of its scheduling spec, and Narrow of its replica group and claims.
+	Broad, Narrow uint64
+}
+
+// Classes returns the pod's.
+func (w *Writer) Classes(pod *pb.Pod) Classes {
+	key, specLength := w.ReplicaGroup(pod)
+	return Classes{Broad: Hash(key[:specLength]), Narrow: WithClaims(Hash(key), pod.GetClaims())}
+}
+
+// Hash is the same in every process.
+func Hash(key []byte) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write(key)
+	return hash.Sum64()
+}
+
+// WithClaims makes a narrow class of the hash of a replica group's key.
+func WithClaims(replicaGroup uint64, claims []string) uint64 {
+	if len(claims) == 0 {
+		return replicaGroup
+	}
+	w := Writer{buffer: binary.LittleEndian.AppendUint64(nil, replicaGroup)}
+	for _, claim := range claims {
+		w.text(claim)
+	}
+	return Hash(w.buffer)
+}
+
+func (w *Writer) table(entries map[string]string, except string) {
 	w.pairs = w.pairs[:0]
 	if len(entries) > 0 {
 		for key, value := range entries {
@@ -105,9 +141,9 @@ func (w *keyWriter) table(entries map[string]string, except string) {
 	}
 }
 
-func (w *keyWriter) number(n int64) { w.buffer = binary.AppendUvarint(w.buffer, uint64(n)) }
+func (w *Writer) number(n int64) { w.buffer = binary.AppendUvarint(w.buffer, uint64(n)) }
 
-func (w *keyWriter) text(s string) {
+func (w *Writer) text(s string) {
 	w.number(int64(len(s)))
 	w.buffer = append(w.buffer, s...)
 }

@@ -1,0 +1,64 @@
+package clustercache
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// Pending is what steering needs of a pod that waits for a node. It never changes.
+type Pending struct {
+	holdclient.Pod
+	podkey.Classes
+	// Hold is the one that it was last steered to, or zero.
+	Hold     uint64
+	Priority int32
+	Created  int64
+	// Steerable is set when it may be given another toleration.
+	Steerable bool
+}
+
+// pendingOf returns nil for a pod that waits for no node.
+func pendingOf(whole *corev1.Pod, pod *pb.Pod) *Pending {
+	if pod.GetNodeName() != "" || pod.GetDeletedUnix() != 0 || pod.GetPhase() == pb.PodPhase_POD_PHASE_FINISHED {
+		return nil
+	}
+	last, count := hold.Tolerated(whole.Spec.Tolerations)
+	return &Pending{
+		Pod:     holdclient.Pod{Namespace: whole.Namespace, Name: whole.Name, UID: string(whole.UID), HasTolerations: len(whole.Spec.Tolerations) > 0},
+		Classes: new(podkey.Writer).Classes(pod), Hold: last, Priority: pod.GetSpec().GetPriority(), Created: pod.GetCreatedUnix(),
+		Steerable: pod.GetUnschedulable() && count < hold.MaxPerPod && !drainrules.IsDaemon(pod) && !hold.OptsOut(whole.Annotations),
+	}
+}
+
+// Pending returns the pods that wait for a node, in no order. It has none unless the options ask for them.
+func (c *Cache) Pending() []*Pending {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.AppendSeq(make([]*Pending, 0, len(c.pending)), maps.Values(c.pending))
+}
+
+// SteeringChanged returns two signals for one waiter: of a change to a node, and to a pending pod.
+func (c *Cache) SteeringChanged() (nodes, pods <-chan struct{}) {
+	return c.heldChanged, c.pendingChanged
+}
+
+// setPending takes nil for a pod that has gone. The caller holds the lock.
+func (c *Cache) setPending(id objectName, pod *object) {
+	switch {
+	case pod != nil && pod.pending != nil:
+		c.pending[id] = pod.pending
+	case c.pending[id] != nil:
+		delete(c.pending, id)
+	default:
+		return
+	}
+	c.pendingChanged.Raise()
+}

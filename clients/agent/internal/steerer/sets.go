@@ -1,0 +1,86 @@
+package steerer
+
+import (
+	"math"
+	"time"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// set is one purchase's holds, as one pass sees them.
+type set struct {
+	*pb.HoldSet
+	holds []*held
+	// waiting is set while a pod has yet to be bound to one of its nodes, and backlog if that node is up.
+	waiting, backlog bool
+	// lowest is the least priority of those pods.
+	lowest int32
+	// outranked is set when a pod of higher priority has come since, and has no place.
+	outranked bool
+}
+
+// held is a hold that the agent is willing to carry out, as one pass sees it.
+type held struct {
+	*pb.Hold
+	*heldState
+	id  uint64
+	set *set
+	// node is nil until one has registered for it.
+	node *nodeState
+	// left is how many more pods of each class it takes.
+	left map[uint64]int
+}
+
+// heldState is what is remembered of a hold from pass to pass.
+type heldState struct {
+	// over is set once it has been lifted or lost, and for good.
+	over bool
+	// landed are the pods that this leader has seen bound to its node.
+	landed []podkey.Classes
+}
+
+// readSets returns the ledger's holds that ask for anything.
+func (s *Steerer) readSets(ledger *pb.Ledger, nodes map[string]*pb.Node, now time.Time) (sets []*set) {
+	states, lastBinding := map[uint64]*heldState{}, map[uint64]time.Time{}
+	for _, recorded := range ledger.GetSteering().GetSets() {
+		if !s.Enabled || now.Sub(recorded.GetTime().AsTime()) >= hold.Lifetime {
+			continue
+		}
+		one := &set{HoldSet: recorded, lowest: math.MaxInt32}
+		for _, record := range recorded.GetHolds() {
+			id, node := hold.ID(recorded, record), nodes[record.GetNode()]
+			gone := record.GetNode() != "" && (node == nil || node.GetUid() != record.GetNodeUid())
+			if gone || id == 0 || states[id] != nil || record.GetUnheld() != "" || record.GetOpened() != nil || len(record.GetPlaces()) == 0 {
+				continue
+			}
+			if states[id] = s.holds[id]; states[id] == nil {
+				states[id] = new(heldState)
+			}
+			one.holds = append(one.holds, &held{Hold: record, heldState: states[id], id: id, set: one})
+		}
+		if len(one.holds) > 0 {
+			sets, lastBinding[one.GetId()] = append(sets, one), s.lastBinding[one.GetId()]
+		}
+	}
+	s.holds, s.lastBinding = states, lastBinding
+	return sets
+}
+
+// take gives a pod one of the places, and reports false if there is none for it.
+func (h *held) take(pod podkey.Classes) bool {
+	for _, class := range []uint64{pod.Narrow, pod.Broad} {
+		if h.left[class] > 0 {
+			h.left[class]--
+			return true
+		}
+	}
+	return false
+}
+
+// await notes a pod that is to be bound to its node.
+func (h *held) await(priority int32) {
+	h.set.waiting, h.set.lowest = true, min(h.set.lowest, priority)
+	h.set.backlog = h.set.backlog || h.node != nil && !h.node.upSince.IsZero()
+}

@@ -1,0 +1,227 @@
+package clusterstate
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+const (
+	// landingPatience is how long after a node has opened its pods may still land and be counted.
+	landingPatience = 10 * time.Second
+	// A purchase that fails counts once for each node, up to failuresPerSet. So steering is paused
+	// by two large ones in a row, or three small ones.
+	failuresPerSet, pauseAtFailures = 2, 3
+	steeringPause, failuresMemory   = time.Hour, 24 * time.Hour
+)
+
+// Why steering fails. None names an object, so that each is said once.
+const (
+	failedStartup = "held nodes did not come up, so something that they need may not tolerate the taint " + keys.HoldTaint
+	failedRace    = "new nodes were Ready before the agent could hold them, or it may not taint them"
+	failedPatch   = "pods did not get their toleration; the agent's log says what refused it"
+	failedBinding = "the scheduler did not bind pods to their nodes by the deadline"
+)
+
+// steered counts the pods that were last steered to one hold.
+type steered struct{ pods, pending int }
+
+// followLandings judges each hold as its node opens, and ends it once its pods are bound or have had their time.
+func (s *State) followLandings() {
+	counts := sync.OnceValue(s.countSteered)
+	s.Holds = slices.DeleteFunc(s.Holds, func(h *Hold) bool {
+		node, record := h.Node, h.record
+		switch {
+		case node == nil:
+			return false
+		case node.State != Ready && node.State != Starting:
+			return true
+		case node.Node.GetHold() == h.ID:
+			record.Seen = true
+			return false
+		case node.State == Starting && !record.GetSeen():
+			return false
+		case record.GetUnheld() != "":
+			return true
+		}
+		count := counts()[h.ID]
+		landings := h.landings(count)
+		if record.GetOpened() == nil {
+			record.Opened = s.stamp()
+			h.judge(landings, count)
+		}
+		if count.pending > 0 && s.within(landingPatience, record.GetOpened()) {
+			s.WakeAt(timeOf(record.GetOpened()).Add(landingPatience))
+			return false
+		}
+		steering := s.ledger.GetSteering()
+		h.set.Landings, steering.Total = sum(h.set.GetLandings(), landings), sum(steering.GetTotal(), landings)
+		return true
+	})
+}
+
+func (s *State) countSteered() map[uint64]steered {
+	counts := make(map[uint64]steered, len(s.Holds))
+	for _, h := range s.Holds {
+		counts[h.ID] = steered{}
+	}
+	for _, host := range append(slices.Clip(s.Index.Hosts()), s.Index.Unbound) {
+		s.Work.Spend(1 + len(host.Pods)/8)
+		for _, pod := range host.Pods {
+			if pod.Hold == 0 {
+				continue
+			}
+			if count, known := counts[pod.Hold]; known {
+				if count.pods++; !pod.Bound() {
+					count.pending++
+				}
+				counts[pod.Hold] = count
+			}
+		}
+	}
+	return counts
+}
+
+// Landed returns the pods that were steered to the hold, and are bound to its node.
+func (h *Hold) Landed() []*index.Pod {
+	if h.Node == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(h.Node.Pods), func(pod *index.Pod) bool { return pod.Hold != h.ID })
+}
+
+// landings takes a place whose pod was never patched for a miss, as it does a pod that went elsewhere.
+func (h *Hold) landings(count steered) *pb.Landings {
+	var places int64
+	for _, place := range h.Places() {
+		places += int64(max(place.GetCount(), 0))
+	}
+	// With nothing left out and nothing else let in, an empty place is that of a job which has ended already.
+	stranger := func(pod *index.Pod) bool { return pod.Hold != h.ID && !pod.Replicas.ComesWithNode() }
+	if h.record.GetSeen() && count.pods > 0 && count.pending == 0 && !slices.ContainsFunc(h.Node.Pods, stranger) {
+		places = 0
+	}
+	return &pb.Landings{Planned: max(places, int64(count.pods)), AsPlanned: int64(len(h.Landed()))}
+}
+
+// judge finds no fault where pods have found room elsewhere, as they do when other pods end.
+func (h *Hold) judge(landings *pb.Landings, count steered) {
+	var failure string
+	switch planned := landings.GetPlanned(); {
+	case planned == 0:
+		return
+	case 2*landings.GetAsPlanned() >= planned:
+		h.set.Worked++
+		return
+	case !h.Node.Node.GetReady() && 2*int64(count.pods) >= planned:
+		failure = failedStartup
+	case 2*int64(count.pods) < planned:
+		failure = failedPatch
+	case !h.record.GetSeen():
+		failure = failedRace
+	case count.pending > 0:
+		failure = failedBinding
+	default:
+		return
+	}
+	h.set.Failed, h.set.Failure = h.set.GetFailed()+1, failure
+}
+
+func sum(a, b *pb.Landings) *pb.Landings {
+	return &pb.Landings{Planned: a.GetPlanned() + b.GetPlanned(), AsPlanned: a.GetAsPlanned() + b.GetAsPlanned()}
+}
+
+// judgeEndedSets drops the sets that have no hold left, and counts those that mostly failed.
+func (s *State) judgeEndedSets() {
+	steering := s.ledger.GetSteering()
+	steering.Sets = slices.DeleteFunc(steering.Sets, func(set *pb.HoldSet) bool {
+		if len(set.GetHolds()) > 0 {
+			return false
+		}
+		if set.GetLandings().GetPlanned() > 0 {
+			steering.Last = set.GetLandings()
+		}
+		switch before := steering.GetFailures(); {
+		case set.GetFailed() > max(set.GetWorked(), 0):
+			steering.Failures = min(max(before, 0)+min(set.GetFailed(), failuresPerSet), pauseAtFailures)
+			steering.Failure, steering.Failed = set.GetFailure(), s.stamp()
+			if before < pauseAtFailures && s.steeringPaused() {
+				s.announce(&pb.Event{Kind: pb.EventKind_EVENT_KIND_STEERING_PAUSED, Message: pausedWords(steering)})
+			}
+		case set.GetWorked() > 0:
+			steering.Failures, steering.Failure, steering.Failed = 0, "", nil
+		}
+		return true
+	})
+	if !s.within(failuresMemory, steering.GetFailed()) {
+		steering.Failures, steering.Failure, steering.Failed = 0, "", nil
+	}
+}
+
+func (s *State) steeringPaused() bool {
+	steering := s.ledger.GetSteering()
+	return steering.GetFailures() >= pauseAtFailures && s.within(steeringPause, steering.GetFailed())
+}
+
+func pausedWords(steering *pb.Steering) string {
+	return "steering keeps failing, so for an hour after each failure large purchases are made in waves: " + steering.GetFailure()
+}
+
+// warnOfSteering keeps its words between a pause and the next try, so that they are logged once.
+func (s *State) warnOfSteering() {
+	steering := s.ledger.GetSteering()
+	if steering.GetFailures() >= pauseAtFailures {
+		s.Warn("%s", pausedWords(steering))
+	}
+	for _, set := range steering.GetSets() {
+		s.WakeAt(timeOf(set.GetTime()).Add(hold.Lifetime))
+		for _, record := range set.GetHolds() {
+			if why := record.GetUnheld(); why != "" && why != UnheldAlike && why != UnheldOptOut {
+				s.Warn("new nodes are not held for their pods: %s", why)
+			}
+		}
+	}
+}
+
+// SteeringStatus describes a ledger's steering, which may be nil.
+func (s *State) SteeringStatus(steering *pb.Steering) *pb.SteeringStatus {
+	if steering == nil {
+		return nil
+	}
+	const maxCauses = 8
+	status := &pb.SteeringStatus{
+		PlannedPods: steering.GetTotal().GetPlanned(), PodsAsPlanned: steering.GetTotal().GetAsPlanned(),
+		LastPlannedPods: steering.GetLast().GetPlanned(), LastPodsAsPlanned: steering.GetLast().GetAsPlanned(),
+		Unheld: map[string]int32{},
+	}
+	if steering.GetFailures() >= pauseAtFailures {
+		status.Failure = printable(cmp.Or(steering.GetFailure(), "unknown"), maxWarningBytes)
+	}
+	if s.steeringPaused() {
+		status.PausedUntil = timestamppb.New(timeOf(steering.GetFailed()).Add(steeringPause))
+	}
+	for _, node := range s.Nodes {
+		if node.Node.GetHold() != 0 {
+			status.HeldNodes++
+		}
+	}
+	for _, set := range steering.GetSets() {
+		for _, record := range set.GetHolds() {
+			switch why := printable(record.GetUnheld(), maxWarningBytes); {
+			case why == "" && record.GetOpened() == nil:
+				status.Holds++
+			case why != "" && (status.Unheld[why] > 0 || len(status.Unheld) < maxCauses):
+				status.Unheld[why]++
+			}
+		}
+	}
+	return status
+}

@@ -1,0 +1,156 @@
+package scaleup
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+const (
+	// maxAlike is the most pods that are patched where they are all alike, and steering wins nothing
+	// but to keep other pods out.
+	maxAlike = 500
+	// steerableShare of a purchase's nodes must be held for it to do without waves. The others draw
+	// pods that were meant for those.
+	steerableShare = 0.9
+)
+
+// tenants are the pending pods that a packing has on one machine.
+type tenants struct {
+	pods []*index.Pod
+	// priority is the highest, and constrained is set if any is.
+	priority    int32
+	constrained bool
+}
+
+// tenantsByNode is by node ID.
+func (p *Packer) tenantsByNode() []tenants {
+	all := make([]tenants, len(p.Model.Nodes))
+	for _, placed := range p.placed {
+		if on, eg := &all[placed.node.ID], placed.podGroup; steerable(placed.pod) {
+			if len(on.pods) == 0 || eg.priority > on.priority {
+				on.priority = eg.priority
+			}
+			on.pods, on.constrained = append(on.pods, placed.pod), on.constrained || eg.constrained
+		}
+	}
+	return all
+}
+
+func (n *newNode) machine() clusterstate.Machine {
+	return clusterstate.Machine{Node: n.Node, Group: n.option.Group, Template: n.option.template, Zone: n.option.zone}
+}
+
+// canSteer reports whether the pods will be steered to the nodes that have been opened so far.
+func (p *Packer) canSteer() bool {
+	if !p.state.MayHold {
+		return false
+	}
+	on, held := p.tenantsByNode(), 0
+	for _, node := range p.bought {
+		if p.Model.WhyUnheld(node.machine(), on[node.ID].pods) == "" {
+			held++
+		}
+	}
+	return float64(held) >= steerableShare*float64(len(p.bought))
+}
+
+// nextHolds says which pods each machine is for: those that have a hold, and then the others that are
+// on the way or asked for now. asked is by node ID. A fork has none.
+func (p *Packer) nextHolds(asked []*option) (plans []clusterstate.HoldPlan) {
+	machines := p.steering.machines
+	if p.steering.places == nil || len(machines)+len(p.bought) == 0 {
+		return nil
+	}
+	on, classOf := p.tenantsByNode(), p.classifier()
+	var fresh []clusterstate.Machine
+	for _, machine := range machines {
+		if machine.Hold != nil {
+			plans = append(plans, p.holdPlan(machine, on[machine.ID], classOf))
+		} else {
+			fresh = append(fresh, machine)
+		}
+	}
+	if !p.state.MayHold {
+		return plans
+	}
+	for _, node := range p.bought {
+		if asked[node.ID] != nil {
+			fresh = append(fresh, node.machine())
+		}
+	}
+	// A group's first machine to come takes its first hold.
+	slices.SortStableFunc(fresh, func(a, b clusterstate.Machine) int { return cmp.Compare(on[b.ID].priority, on[a.ID].priority) })
+	first, pods := len(plans), map[uint64]int32{}
+	for _, machine := range fresh {
+		plan := p.holdPlan(machine, on[machine.ID], classOf)
+		for _, place := range plan.Places {
+			pods[place.GetClass()] += place.GetCount()
+		}
+		plans = append(plans, plan)
+	}
+	if counts := slices.Collect(maps.Values(pods)); len(counts) == 1 && counts[0] > maxAlike {
+		for i := range plans[first:] {
+			plans[first+i].Unheld = clusterstate.UnheldAlike
+		}
+	}
+	return plans
+}
+
+func (p *Packer) holdPlan(machine clusterstate.Machine, on tenants, classOf func(*index.Pod) uint64) clusterstate.HoldPlan {
+	p.state.Work.Spend(10 + 2*len(on.pods))
+	plan, counts := clusterstate.HoldPlan{Hold: machine.Hold, Group: machine.Group}, map[uint64]int32{}
+	for _, pod := range on.pods {
+		counts[classOf(pod)]++
+	}
+	if h := machine.Hold; h != nil {
+		// Its pods have missed their patches, so it stays as it is.
+		plan.Unheld = h.Unheld()
+		for _, pod := range h.Landed() {
+			class := pod.Replicas.Scheduling.Hash
+			if p.steering.places[placeKey{h.ID, class}] == nil {
+				class = p.steering.classesOf(pod)[0]
+			}
+			counts[class]++
+		}
+	}
+	for _, class := range slices.Sorted(maps.Keys(counts)) {
+		plan.Places = append(plan.Places, &pb.Place{Class: class, Count: counts[class]})
+	}
+	if on.constrained {
+		plan.Zone = machine.Zone
+	}
+	if plan.Unheld = cmp.Or(plan.Unheld, p.Model.WhyUnheld(machine, on.pods)); plan.Unheld == "" {
+		plan.AwaitedTaints, plan.AwaitedResources = p.Model.StillToCome(machine, on.pods)
+	}
+	return plan
+}
+
+// classifier names pods by their broad class where any pending pod of it would do as well as another,
+// which keeps the ledger small for pods that differ only in their labels.
+func (p *Packer) classifier() func(*index.Pod) uint64 {
+	odd := map[*index.SchedulingSpec]int{}
+	for _, pod := range p.state.Index.Unbound.Pods {
+		if pod.Unschedulable && pod.Deleted == 0 {
+			odd[pod.Replicas.Scheduling]++
+		}
+	}
+	for _, eg := range p.podGroups {
+		for _, pod := range eg.pods {
+			if eg.independent && steerable(pod) && !hold.OptsOut(pod.Replicas.Annotations) {
+				odd[pod.Replicas.Scheduling]--
+			}
+		}
+	}
+	return func(pod *index.Pod) uint64 {
+		if odd[pod.Replicas.Scheduling] == 0 {
+			return pod.Replicas.Scheduling.Hash
+		}
+		return p.steering.classesOf(pod)[0]
+	}
+}
