@@ -28,6 +28,9 @@ agent:
   dryRun: false
   # One standby watches the cluster too, and takes over without listing it first.
   warmStandby: true
+  # Hold new nodes for the pods that they were bought for. The agent may then add one toleration to
+  # pending pods, and an admission policy keeps it to that. Before Kubernetes 1.30 this is always off.
+  steering: true
   # For an agent-only install: the central server's HOST:PORT, and the name in its
   # certificate if that is not HOST.
   serverAddress: ""

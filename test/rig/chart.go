@@ -40,12 +40,13 @@ func (c *Cluster) Helm(ctx context.Context, subcommand string, flags ...string) 
 		"--kubeconfig=" + c.Kubeconfig, "--namespace=" + Namespace, "--set=provider.name=kwok"}, flags...)...)
 }
 
-// InstallAccounts installs the chart's service accounts and their rights, which the agent and the
+// InstallAccounts installs the chart's service accounts, rights and admission policy, which the agent and the
 // provider then run with. It leaves out the chart's pods, which would ask for nodes of their own.
 func (c *Cluster) InstallAccounts(ctx context.Context, helmFlags ...string) error {
 	rendered, err := c.Helm(ctx, "template", helmFlags...)
 	if err != nil {
 		return err
 	}
-	return c.Apply(ctx, rendered, "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+	return c.Apply(ctx, rendered, "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding",
+		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 }

@@ -51,6 +51,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} machines that groups should have are not nodes."
+  - alert: PlimsollSteeringFailing
+    expr: plimsoll_steering_failing == 1
+    for: 5m
+    labels: {severity: info}
+    annotations:
+      summary: Steering keeps failing, so large purchases are slower and dearer. `plimsoll explain steering` says why.
   - alert: PlimsollRemovalsFailing
     expr: sum by (cluster) (increase(plimsoll_agent_failed_removals_total[1h])) > 5
     labels: {severity: warning}

@@ -69,10 +69,10 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* What the three pods share. Takes (list $ COMPONENT). */}}
+{{/* What the pods share. Takes (list $ COMPONENT), or (list $ COMPONENT ACCOUNT) where the account differs. */}}
 {{- define "plimsoll.pod" -}}
 {{- $ := first . }}
-{{- $values := get $.Values (last .) -}}
+{{- $values := get $.Values (index . 1) -}}
 serviceAccountName: {{ include "plimsoll.name" $ }}-{{ last . }}
 enableServiceLinks: false
 securityContext:
@@ -107,16 +107,27 @@ tolerations:
 {{- if ne (toString .Values.agent.warmStandby) "false" }}true{{ end }}
 {{- end }}
 
-{{/* What the three containers share. Takes (list $ COMPONENT). */}}
-{{- define "plimsoll.container" -}}
-{{- $ := first . -}}
-name: {{ last . }}
-imagePullPolicy: {{ $.Values.image.pullPolicy }}
+{{/* Not empty if the agent steers. Its admission policy needs Kubernetes 1.30. */}}
+{{- define "plimsoll.steering" -}}
+{{- $agent := .Values.agent }}
+{{- if and $agent.enabled (not $agent.dryRun) (ne (toString $agent.steering) "false") (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
+{{- end }}
+
+{{/* What every container has. */}}
+{{- define "plimsoll.confined" -}}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* What the three containers share. Takes (list $ COMPONENT). */}}
+{{- define "plimsoll.container" -}}
+{{- $ := first . -}}
+name: {{ last . }}
+{{ include "plimsoll.confined" $ }}
 resources: {{ toJson (get $.Values (last .)).resources }}
 startupProbe:
   httpGet: {path: /healthz, port: metrics}

@@ -1,7 +1,7 @@
 {{/*
 A role and its binding to a component's service account. Takes a dict of root, component, name,
-rules and, for a Role, namespace. What lies outside the release's namespace has that namespace in
-its name, so that two releases do not collide.
+rules, any annotations and, for a Role, namespace. What lies outside the release's namespace has that
+namespace in its name, so that two releases do not collide.
 */}}
 {{- define "plimsoll.grant" }}
 {{- $ := .root }}
@@ -11,7 +11,7 @@ its name, so that two releases do not collide.
 {{- if ne (get . "namespace") $.Release.Namespace }}
 {{- $name = printf "%s-%s" $name $.Release.Namespace }}
 {{- end }}
-{{- $metadata := dict "name" $name "labels" (include "plimsoll.labels" (list $ .component) | fromYaml) | merge (pick . "namespace") }}
+{{- $metadata := dict "name" $name "labels" (include "plimsoll.labels" (list $ .component) | fromYaml) | merge (pick . "namespace" "annotations") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}

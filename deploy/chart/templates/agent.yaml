@@ -44,6 +44,9 @@ spec:
         {{- if not (include "plimsoll.warmStandby" .) }}
         - --warm-standby=false
         {{- end }}
+        {{- if include "plimsoll.steering" . }}
+        - --steering
+        {{- end }}
         {{- range $agent.args }}
         - {{ quote . }}
         {{- end }}
