@@ -166,19 +166,21 @@ func (s *State) judgeEndedSets() {
 	}
 }
 
+// SteeringFails reports whether it has kept failing. After a pause it is tried again, but not counted on.
+func (s *State) SteeringFails() bool { return s.ledger.GetSteering().GetFailures() >= pauseAtFailures }
+
 func (s *State) steeringPaused() bool {
-	steering := s.ledger.GetSteering()
-	return steering.GetFailures() >= pauseAtFailures && s.within(steeringPause, steering.GetFailed())
+	return s.SteeringFails() && s.within(steeringPause, s.ledger.GetSteering().GetFailed())
 }
 
 func pausedWords(steering *pb.Steering) string {
-	return "steering keeps failing, so for an hour after each failure large purchases are made in waves: " + steering.GetFailure()
+	return "steering keeps failing, so large purchases are made in waves until it works again: " + steering.GetFailure()
 }
 
 // warnOfSteering keeps its words between a pause and the next try, so that they are logged once.
 func (s *State) warnOfSteering() {
 	steering := s.ledger.GetSteering()
-	if steering.GetFailures() >= pauseAtFailures {
+	if s.SteeringFails() {
 		s.Warn("%s", pausedWords(steering))
 	}
 	for _, set := range steering.GetSets() {
@@ -202,7 +204,7 @@ func (s *State) SteeringStatus(steering *pb.Steering) *pb.SteeringStatus {
 		LastPlannedPods: steering.GetLast().GetPlanned(), LastPodsAsPlanned: steering.GetLast().GetAsPlanned(),
 		Unheld: map[string]int32{},
 	}
-	if steering.GetFailures() >= pauseAtFailures {
+	if s.SteeringFails() {
 		status.Failure = printable(cmp.Or(steering.GetFailure(), "unknown"), maxWarningBytes)
 	}
 	if s.steeringPaused() {

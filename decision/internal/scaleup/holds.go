@@ -48,7 +48,7 @@ func (n *newNode) machine() clusterstate.Machine {
 
 // canSteer reports whether the pods will be steered to the nodes that have been opened so far.
 func (p *Packer) canSteer() bool {
-	if !p.state.MayHold {
+	if !p.state.MayHold || p.state.SteeringFails() {
 		return false
 	}
 	on, held := p.tenantsByNode(), 0

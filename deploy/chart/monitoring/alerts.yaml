@@ -52,9 +52,9 @@ groups:
     annotations:
       summary: "{{ $value }} machines that groups should have are not nodes."
   - alert: PlimsollSteeringFailing
-    expr: plimsoll_steering_failing == 1
+    expr: max by (cluster) (plimsoll_steering_failing) == 1
     for: 5m
-    labels: {severity: info}
+    labels: {severity: warning}
     annotations:
       summary: Steering keeps failing, so large purchases are slower and dearer. `plimsoll explain steering` says why.
   - alert: PlimsollRemovalsFailing

@@ -26,10 +26,10 @@ func (p *Page) Steering(s *pb.SteeringStatus, now time.Time) {
 	}
 	if s.GetFailure() != "" {
 		steering.style = red
-		steering.add("Keeps failing", s.GetFailure())
+		steering.add("Keeps failing", s.GetFailure()+". Large purchases are made in waves")
 	}
 	if until := s.GetPausedUntil(); until != nil {
-		steering.add("Paused", "for another "+elapsed(until.AsTime().Sub(now))+", in which large purchases are made in waves")
+		steering.add("Tried again in", elapsed(until.AsTime().Sub(now)))
 	}
 	p.table(steering)
 }
