@@ -29,6 +29,7 @@ func Plugin() kit.Plugin {
 			flags.StringVar(&kubeconfig, "kubeconfig", "", kubeclient.FlagHelp)
 			flags.StringVar(&options.Namespace, "namespace", kwok.DefaultNamespace, "namespace of the ConfigMaps that record the groups")
 			flags.DurationVar(&options.BootDelay, "boot-delay", 0, "time from a growth until its nodes register")
+			flags.DurationVar(&options.ReadyDelay, "ready-delay", 0, "time from a node's registering until it is Ready")
 			flags.DurationVar(&options.GPUDelay, "gpu-delay", 0, "time from a node's registering until it shows its GPUs")
 			flags.StringSliceVar(&options.OutOfStock, "out-of-stock", nil, "groups that refuse to grow")
 			flags.StringSliceVar(&options.OutOfStockLater, "out-of-stock-later", nil, "groups that accept a growth and then list it as failed")

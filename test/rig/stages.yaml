@@ -1,4 +1,4 @@
-# How kwok plays the kubelets: a node is ready at once, and a pod starts and stops at once unless
+# How kwok plays the kubelets: a node is ready at once, and a pod starts and stops at once, unless
 # an annotation slows it. There are no heartbeats; the controller manager is told not to expect any.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
@@ -8,6 +8,11 @@ spec:
   selector:
     matchExpressions:
     - {key: '.status.conditions.[] | select(.type == "Ready") | .status', operator: NotIn, values: ["True"]}
+    # The kwok provider makes such a node ready by itself.
+    - {key: '.metadata.annotations["plimsoll.dev/kwok-ready-at"]', operator: DoesNotExist}
+  delay:
+    durationMilliseconds: 0
+    durationFrom: {jq: {expression: '.metadata.annotations["test.plimsoll.dev/start-after"]'}}
   next:
     statusTemplate: |
       conditions:

@@ -30,6 +30,8 @@ type Options struct {
 	Namespace string
 	// BootDelay runs from a growth until its nodes register.
 	BootDelay time.Duration
+	// ReadyDelay runs from a node's registering until it is Ready.
+	ReadyDelay time.Duration
 	// GPUDelay runs from a node's registering until it shows its GPUs.
 	GPUDelay time.Duration
 	// OutOfStock groups refuse to grow.
@@ -49,9 +51,9 @@ type Cloud struct {
 	changed chan struct{}
 	// writing keeps this process's writes of records from conflicting with each other.
 	writing chan struct{}
-	// registered holds the machines that have a Node, and whether it still lacks its GPUs. Only
-	// New and Run use it.
-	registered map[string]bool
+	// registered holds the machines that have a Node, and what it still waits for. Only New and
+	// Run use it.
+	registered map[string]*startup
 }
 
 // New loads the groups' records, or creates them. Nodes with a kwok:// provider ID that match a
@@ -63,8 +65,8 @@ func New(ctx context.Context, client kubernetes.Interface, file *groupfile.File,
 	if options.Logger == nil {
 		options.Logger = zap.NewNop()
 	}
-	if options.BootDelay < 0 || options.GPUDelay < 0 {
-		return nil, fmt.Errorf("the boot delay %v or the GPU delay %v is negative", options.BootDelay, options.GPUDelay)
+	if min(options.BootDelay, options.ReadyDelay, options.GPUDelay) < 0 {
+		return nil, fmt.Errorf("the boot delay %v, the ready delay %v or the GPU delay %v is negative", options.BootDelay, options.ReadyDelay, options.GPUDelay)
 	}
 	c := &Cloud{client: client, file: file, options: options, changed: make(chan struct{}, 1), writing: make(chan struct{}, 1)}
 	for _, name := range slices.Concat(options.OutOfStock, options.OutOfStockLater, options.NeverRegister) {

@@ -155,6 +155,63 @@ func TestNodesBootAndShowGPUsOnTimeAcrossRestarts(t *testing.T) {
 	})
 }
 
+func TestNodesTurnReadyOnTimeAcrossRestarts(t *testing.T) {
+	const boot, ready = 20 * time.Second, 5 * time.Second
+	options := kwok.Options{BootDelay: boot, ReadyDelay: ready, GPUDelay: ready}
+	for name, c := range map[string]struct {
+		// away is how long the provider is down before the node registers.
+		away time.Duration
+		// restart has the options that it comes back with while the node is not Ready.
+		restart *kwok.Options
+	}{
+		"undisturbed":                {},
+		"registered late":            {away: time.Hour},
+		"restarted":                  {restart: &options},
+		"restarted without the flag": {restart: &kwok.Options{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client := fake.NewSimpleClientset()
+				expect := func(want corev1.ConditionStatus, managed string) {
+					t.Helper()
+					node := nodes(t, client)[0]
+					if got := node.Status.Conditions; len(got) != 1 || got[0].Status != want || len(node.Annotations) != 1 || node.Annotations["kwok.x-k8s.io/node"] != managed {
+						t.Fatalf("got %v and %v; want Ready to be %s", got, node.Annotations, want)
+					}
+				}
+				p := start(t, client, options)
+				must(t, p.grow(0, 1))
+				if c.away > 0 {
+					p.stop()
+					sleep(c.away)
+					p = start(t, client, options)
+				} else {
+					sleep(boot)
+				}
+				sleep(ready - time.Second)
+				if c.restart != nil {
+					p.stop()
+					start(t, client, *c.restart)
+				}
+				expect(corev1.ConditionFalse, "")
+				sleep(time.Second)
+				expect(corev1.ConditionTrue, "fake")
+
+				// A node that fails later is left that way.
+				node := nodes(t, client)[0]
+				if node.Status.Allocatable.Name("nvidia.com/gpu", "").Value() != 2 {
+					t.Error("the GPUs did not come")
+				}
+				node.Status.Conditions[0].Status = corev1.ConditionFalse
+				_, err := client.CoreV1().Nodes().UpdateStatus(t.Context(), &node, metav1.UpdateOptions{})
+				must(t, err)
+				sleep(time.Hour)
+				expect(corev1.ConditionFalse, "fake")
+			})
+		})
+	}
+}
+
 // The process dies at each call to the API server in turn, with that call lost or landed.
 func TestKilledAtAnyCall(t *testing.T) {
 	for _, lands := range []bool{false, true} {

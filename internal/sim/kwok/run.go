@@ -57,7 +57,7 @@ func (c *Cloud) survey(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("list the nodes: %w", err)
 	}
-	registered := map[string]bool{}
+	registered := map[string]*startup{}
 	members := make([][]*corev1.Node, len(c.file.Groups))
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
@@ -71,7 +71,7 @@ func (c *Cloud) survey(ctx context.Context) error {
 		}
 		if owner >= 0 {
 			members[owner] = append(members[owner], node)
-			registered[node.Name] = lacksGPUs(node, c.file.Groups[owner])
+			registered[node.Name] = startupOf(node, c.file.Groups[owner])
 		}
 	}
 	c.registered = registered
@@ -144,7 +144,7 @@ type pass struct {
 	now, next time.Time
 	steps     []func(context.Context) error
 
-	// mu guards deleted and the cloud's registered while the steps run.
+	// mu guards next, deleted and the cloud's registered while the steps run.
 	mu      sync.Mutex
 	deleted map[string]map[string]bool
 }
@@ -154,7 +154,7 @@ func (p *pass) plan(g groupfile.Group, r *record) {
 	registers := !slices.Contains(p.options.NeverRegister, g.Name)
 	for _, m := range r.Machines {
 		boots := time.UnixMilli(m.Boots)
-		awaitsGPUs, exists := p.registered[m.Name]
+		waits, exists := p.registered[m.Name]
 		switch {
 		case m.Deleting:
 			p.add(func(ctx context.Context) error { return p.deleteNode(ctx, m) }, func() {
@@ -163,9 +163,17 @@ func (p *pass) plan(g groupfile.Group, r *record) {
 			})
 		case !exists && registers && p.due(boots):
 			node := newNode(g, m, p.due(boots.Add(p.options.GPUDelay)))
-			p.add(func(ctx context.Context) error { return p.createNode(ctx, node) }, func() { p.registered[m.Name] = lacksGPUs(node, g) })
-		case awaitsGPUs && m.ID == "" && p.due(boots.Add(p.options.GPUDelay)):
-			p.add(func(ctx context.Context) error { return p.showGPUs(ctx, g, m) }, func() { p.registered[m.Name] = false })
+			p.add(func(ctx context.Context) error { return p.createNode(ctx, node) }, func() {
+				p.registered[m.Name] = startupOf(node, g)
+				p.due(p.registered[m.Name].readyAt)
+			})
+		case exists:
+			if waits.lacksGPUs && m.ID == "" && p.due(boots.Add(p.options.GPUDelay)) {
+				p.add(func(ctx context.Context) error { return p.showGPUs(ctx, g, m) }, func() { waits.lacksGPUs = false })
+			}
+			if waits.notReady && p.due(waits.readyAt) {
+				p.add(func(ctx context.Context) error { return p.turnReady(ctx, m) }, func() { waits.notReady = false })
+			}
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
@@ -77,6 +78,46 @@ func TestKwok(t *testing.T) {
 		}
 		waitForGroup(t, c, plugin, "general", 200)
 	})
+}
+
+// The provider has only the chart's rights, and the rig's kwok controller manages every node.
+func TestKwokNodesRegisterNotReady(t *testing.T) {
+	const delay = 5 * time.Second
+	c := rig.New(t)
+	must(t, c.InstallAccounts(t.Context()))
+	provider, err := c.StartProvider(t.Context(), []byte(groups), "--ready-delay="+delay.String())
+	must(t, err)
+	changes, err := c.Client.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(rig.Patience.Seconds()))})
+	must(t, err)
+	defer changes.Stop()
+	asked := time.Now()
+	_, err = dial(t, provider.Address).Grow(t.Context(), &providerv1.GrowRequest{Group: "general", To: 1, Id: "one", NotAfter: timestamppb.New(asked.Add(time.Hour))})
+	must(t, err)
+
+	next := func() (ready, tainted bool) {
+		node, ok := (<-changes.ResultChan()).Object.(*corev1.Node)
+		if !ok {
+			t.Fatal("the watch ended before the node was open to pods")
+		}
+		ready = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		})
+		return ready, slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady })
+	}
+	ready, tainted := next()
+	if ready || !tainted {
+		t.Fatalf("the node registered with ready %v and tainted %v", ready, tainted)
+	}
+	provider.Kill()
+	must(t, provider.Start())
+	for tainted {
+		if ready, tainted = next(); (ready || !tainted) && time.Since(asked) < delay {
+			t.Fatalf("after %v, ready is %v and tainted %v", time.Since(asked), ready, tainted)
+		}
+	}
+	if !ready {
+		t.Error("the node lost its taint before it was Ready")
+	}
 }
 
 const deployment = `apiVersion: apps/v1
