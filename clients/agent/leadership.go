@@ -26,12 +26,8 @@ import (
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
-const (
-	// refusalPause delays the answer to a proposal that was turned down, as the same may follow at once.
-	refusalPause = time.Second
-	// releaseTime is how long an agent that is stopping spends on lifting its holds.
-	releaseTime = 5 * time.Second
-)
+// refusalPause delays the answer to a proposal that was turned down, as the same may follow at once.
+const refusalPause = time.Second
 
 // leadership is one spell as the leader, or the whole life of a dry run.
 type leadership struct {
@@ -80,8 +76,11 @@ func (a *agent) serve(ctx context.Context, store *ledgerstore.Store, cache *clus
 		running.Go(func() { prove(ctx) })
 	}
 	running.Go(func() { stop(l.mind(ctx)) })
+	if !a.DryRun {
+		running.Go(func() { l.steer(ctx) })
+	}
 	running.Go(func() {
-		// Nothing is sent or done on a part of the cluster.
+		// Nothing else is sent or done on a part of the cluster.
 		if l.cache.Wait(ctx) {
 			for _, loop := range loops {
 				running.Go(func() { loop(ctx) })
@@ -118,7 +117,7 @@ func (l *leadership) addWriters() []func(context.Context) {
 		Client: l.Client, Store: l.store, Cache: l.cache, Events: events, Metrics: l.metrics, Log: l.Logger,
 		Limits: l.limits(), Namespace: l.Namespace,
 	})
-	loops := []func(context.Context){events.Run, l.actuator.Run, l.steer}
+	loops := []func(context.Context){events.Run, l.actuator.Run}
 	announcer := &report.Announcer{Events: events, Pod: l.cache.Pod}
 	if !l.NoStatus {
 		announcer.Status = report.NewStatusWriter(l.Client, l.Namespace, l.StatusName, l.Logger)
@@ -138,9 +137,8 @@ func (l *leadership) steer(ctx context.Context) {
 	s.Run(ctx)
 	select {
 	case <-l.stopping:
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTime)
-		defer cancel()
-		if err := s.Release(ctx); err != nil {
+		// No other agent may follow.
+		if err := s.Release(context.WithoutCancel(ctx)); err != nil {
 			l.Logger.Warn("leaves nodes held; the next leader or `plimsoll lift-holds` opens them", zap.Error(err))
 		}
 	default:

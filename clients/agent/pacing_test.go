@@ -261,7 +261,7 @@ func TestDaemonsWaitForVolumesToDetach(t *testing.T) {
 
 func TestTheHelloNamesEveryFeature(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.start(agent.Config{})
+		w.start(agent.Config{Steering: true})
 		if got := w.stream().received[0].GetHello().GetFeatures(); len(got) != len(pb.Feature_name)-1 {
 			w.Errorf("the features are %v", got)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/watchdog"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -73,7 +74,7 @@ func (a *agent) standDown(ctx context.Context, cause error) error {
 		return err
 	})
 	step("cannot lift every hold", func(ctx context.Context) error {
-		_, err := holdclient.LiftAll(ctx, a.SteeringClient)
+		_, err := holdclient.LiftFrom(ctx, a.SteeringClient, func(node *corev1.Node) bool { return a.limits().Touch(trim.Node(node)) == nil })
 		return err
 	})
 	var names []string

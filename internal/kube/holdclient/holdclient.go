@@ -21,57 +21,40 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 )
 
-// Pod names the very pod to steer.
-type Pod struct {
-	Namespace, Name, UID string
-	// HasTolerations is set unless its list of them is missing.
-	HasTolerations bool
-}
-
-// Steer gives a pod the hold's toleration. The list is atomic, so only a JSON patch can add to it.
-func Steer(ctx context.Context, client kubernetes.Interface, pod Pod, id uint64) error {
-	type operation = map[string]any
-	add := operation{"op": "add", "path": "/spec/tolerations/-", "value": hold.Toleration(id)}
-	if !pod.HasTolerations {
-		add["path"], add["value"] = "/spec/tolerations", []corev1.Toleration{hold.Toleration(id)}
-	}
-	patch, err := json.Marshal([]operation{{"op": "test", "path": "/metadata/uid", "value": pod.UID}, add})
-	if err != nil {
-		return err
-	}
-	_, err = client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+// Hold taints a node, unless it has a hold already or, as it is now, is not wanted.
+func Hold(ctx context.Context, client kubernetes.Interface, name string, id uint64, wanted func(*corev1.Node) bool) error {
+	_, err := changeTaints(ctx, client, name, func(node *corev1.Node) ([]corev1.Taint, bool) {
+		return append(slices.Clip(node.Spec.Taints), hold.Taint(id)), hold.Of(node.Spec.Taints) == 0 && wanted(node)
+	})
 	return err
 }
 
-// Hold taints a node, unless it has a hold already or, as it is now, is not wanted.
-func Hold(ctx context.Context, client kubernetes.Interface, name string, id uint64, wanted func(*corev1.Node) bool) error {
-	return changeTaints(ctx, client, name, func(node *corev1.Node) ([]corev1.Taint, bool) {
-		return append(slices.Clip(node.Spec.Taints), hold.Taint(id)), hold.Of(node.Spec.Taints) == 0 && wanted(node)
-	})
-}
-
-// Lift takes the hold off a node, if it has that one.
-func Lift(ctx context.Context, client kubernetes.Interface, name string, id uint64) error {
+// Lift takes the hold off a node, and reports whether it had that one.
+func Lift(ctx context.Context, client kubernetes.Interface, name string, id uint64) (lifted bool, _ error) {
 	return changeTaints(ctx, client, name, func(node *corev1.Node) ([]corev1.Taint, bool) {
 		others := slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool { return taint.Key == keys.HoldTaint })
-		return others, hold.Of(node.Spec.Taints) == id
+		return others, len(others) < len(node.Spec.Taints) && hold.Of(node.Spec.Taints) == id
 	})
 }
 
 // LiftAll lifts every hold in the cluster, and returns the names of the nodes that had one.
 func LiftAll(ctx context.Context, client kubernetes.Interface) (lifted []string, _ error) {
+	return LiftFrom(ctx, client, func(*corev1.Node) bool { return true })
+}
+
+// LiftFrom is [LiftAll] for the chosen nodes.
+func LiftFrom(ctx context.Context, client kubernetes.Interface, chosen func(*corev1.Node) bool) (lifted []string, _ error) {
 	var errs []error
 	nodes := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.CoreV1().Nodes().List(ctx, options)
 	})
 	err := nodes.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		node, _ := object.(*corev1.Node)
-		if id := hold.Of(node.Spec.Taints); id == 0 {
-			return nil
-		} else if err := Lift(ctx, client, node.Name, id); err != nil {
-			errs = append(errs, err)
-		} else {
-			lifted = append(lifted, node.Name)
+		if id := hold.Of(node.Spec.Taints); id != 0 && chosen(node) {
+			had, err := Lift(ctx, client, node.Name, id)
+			if errs = append(errs, err); had {
+				lifted = append(lifted, node.Name)
+			}
 		}
 		return nil
 	})
@@ -82,15 +65,15 @@ func LiftAll(ctx context.Context, client kubernetes.Interface) (lifted []string,
 }
 
 // changeTaints replaces the whole list, so its patch holds only for the version of the node that was read.
-func changeTaints(ctx context.Context, client kubernetes.Interface, name string, change func(*corev1.Node) ([]corev1.Taint, bool)) error {
+func changeTaints(ctx context.Context, client kubernetes.Interface, name string, change func(*corev1.Node) ([]corev1.Taint, bool)) (changed bool, _ error) {
 	nodes := client.CoreV1().Nodes()
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		taints, changed := change(node)
-		if !changed {
+		var taints []corev1.Taint
+		if taints, changed = change(node); !changed {
 			return nil
 		}
 		patch, err := json.Marshal(map[string]any{
@@ -102,7 +85,7 @@ func changeTaints(ctx context.Context, client kubernetes.Interface, name string,
 		return err
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("changing the taints of node %s: %w", name, err)
+		return false, fmt.Errorf("changing the taints of node %s: %w", name, err)
 	}
-	return nil
+	return changed && err == nil, nil
 }

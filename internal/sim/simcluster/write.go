@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -96,11 +97,21 @@ func (s *Store) replace(r *request, stored, object Object) (runtime.Object, erro
 	}
 	object.SetNamespace(r.namespace)
 	object.SetDeletionTimestamp(stored.GetDeletionTimestamp())
+	if pod, ok := object.(*corev1.Pod); ok && dropsToleration(stored.(*corev1.Pod), pod) {
+		problem := field.Forbidden(field.NewPath("spec", "tolerations"), "a toleration cannot be taken away")
+		return nil, apierrors.NewInvalid(r.kind.gvk.GroupKind(), r.name, field.ErrorList{problem})
+	}
 	if err := validate(r.kind, object); err != nil {
 		return nil, err
 	}
 	s.Put(object)
 	return object, nil
+}
+
+func dropsToleration(before, after *corev1.Pod) bool {
+	return slices.ContainsFunc(before.Spec.Tolerations, func(old corev1.Toleration) bool {
+		return !slices.ContainsFunc(after.Spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&old) })
+	})
 }
 
 func withStatusOf(object, source Object) Object {

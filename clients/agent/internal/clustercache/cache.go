@@ -35,8 +35,8 @@ type Options struct {
 	PriorityNamespace string
 	// YuniKornNamespace is empty if YuniKorn's ConfigMaps are not to be watched.
 	YuniKornNamespace string
-	// KeepPending fills [Cache.Pending].
-	KeepPending bool
+	// Steering fills [Cache.Pending] and [Cache.Tenants].
+	Steering bool
 }
 
 // Cache is the trimmed cluster. It is safe for concurrent use.
@@ -50,6 +50,7 @@ type Cache struct {
 	mu      sync.Mutex // Also guards the sources' objects and states.
 	feed    *Feed
 	pending map[objectName]*Pending
+	tenants map[string][]*Tenant
 	// progress is closed, and replaced, when a source's state changes.
 	progress chan struct{}
 }
@@ -58,7 +59,7 @@ type Cache struct {
 func New(options Options) *Cache {
 	c := &Cache{
 		options: options, nodesChanged: pace.NewSignal(), heldChanged: pace.NewSignal(), pendingChanged: pace.NewSignal(),
-		pending: map[objectName]*Pending{}, progress: make(chan struct{}),
+		pending: map[objectName]*Pending{}, tenants: map[string][]*Tenant{}, progress: make(chan struct{}),
 	}
 	for _, kind := range kinds.All {
 		switch kind.ID {
@@ -198,8 +199,9 @@ func (c *Cache) TrimNode(node *corev1.Node) *pb.Node {
 
 // set stores an object or, if it is nil, removes it. The caller holds the lock.
 func (c *Cache) set(s *source, id objectName, next *object) {
+	before := s.objects[id]
 	switch {
-	case s.objects[id].equal(next):
+	case before.equal(next):
 		return
 	case next == nil:
 		delete(s.objects, id)
@@ -215,5 +217,6 @@ func (c *Cache) set(s *source, id objectName, next *object) {
 		c.heldChanged.Raise()
 	case c.pods:
 		c.setPending(id, next)
+		c.setTenant(before, next)
 	}
 }

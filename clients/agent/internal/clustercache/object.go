@@ -29,8 +29,9 @@ type object struct {
 	shared sharedFields
 	// node is set for a node, which the agent reads as well as sends.
 	node *pb.Node
-	// pending is set for a pod that waits for a node, if the options ask for those.
+	// A pod may have one of these, if the agent steers.
 	pending *Pending
+	tenant  *Tenant
 }
 
 type sharedFields [2]unique.Handle[string]
@@ -50,7 +51,8 @@ func (o *object) appendDelta(to []byte) []byte {
 
 // equal takes nil for no object.
 func (o *object) equal(other *object) bool {
-	return o == other || o != nil && other != nil && o.shared == other.shared && bytes.Equal(o.encoded, other.encoded)
+	return o == other || o != nil && other != nil && o.shared == other.shared && bytes.Equal(o.encoded, other.encoded) &&
+		(o.pending == other.pending || o.pending != nil && other.pending != nil && *o.pending == *other.pending)
 }
 
 func (o *object) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
@@ -59,13 +61,9 @@ func (o *object) DeepCopyObject() runtime.Object   { return o }
 // encode returns nil for an object that has no bearing on scaling.
 func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
 	var message proto.Message
-	var pending *Pending
 	switch whole := whole.(type) {
 	case *corev1.Pod:
-		pod := trim.Pod(whole)
-		if message = pod; s.cache.options.KeepPending {
-			pending = pendingOf(whole, pod)
-		}
+		message = trim.Pod(whole)
 	case *corev1.Node:
 		message = s.cache.TrimNode(whole)
 	default:
@@ -76,9 +74,14 @@ func (s *source) encode(id objectName, whole runtime.Object) (*object, error) {
 	}
 	trimmed, err := s.encodeTrimmed(id, message)
 	if err != nil {
-		return s.encodeTrimmed(id, aside.MendText(message))
+		message = aside.MendText(message)
+		if trimmed, err = s.encodeTrimmed(id, message); err != nil {
+			return nil, err
+		}
 	}
-	trimmed.pending = pending
+	if pod, ok := message.(*pb.Pod); ok && s.cache.options.Steering {
+		trimmed.pending, trimmed.tenant = pendingOf(whole.(*corev1.Pod), pod), tenantOf(pod)
+	}
 	return trimmed, nil
 }
 

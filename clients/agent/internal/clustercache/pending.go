@@ -21,6 +21,8 @@ type Pending struct {
 	Hold     uint64
 	Priority int32
 	Created  int64
+	// NeedsRoom is set once the scheduler has found no node for it, unless it is a DaemonSet's.
+	NeedsRoom bool
 	// Steerable is set when it may be given another toleration.
 	Steerable bool
 }
@@ -31,10 +33,11 @@ func pendingOf(whole *corev1.Pod, pod *pb.Pod) *Pending {
 		return nil
 	}
 	last, count := hold.Tolerated(whole.Spec.Tolerations)
+	needsRoom := pod.GetUnschedulable() && !drainrules.IsDaemon(pod)
 	return &Pending{
-		Pod:     holdclient.Pod{Namespace: whole.Namespace, Name: whole.Name, UID: string(whole.UID), HasTolerations: len(whole.Spec.Tolerations) > 0},
+		Pod:     holdclient.Pod{Namespace: whole.Namespace, Name: whole.Name, UID: string(whole.UID), Tolerations: len(whole.Spec.Tolerations)},
 		Classes: new(podkey.Writer).Classes(pod), Hold: last, Priority: pod.GetSpec().GetPriority(), Created: pod.GetCreatedUnix(),
-		Steerable: pod.GetUnschedulable() && count < hold.MaxPerPod && !drainrules.IsDaemon(pod) && !hold.OptsOut(whole.Annotations),
+		NeedsRoom: needsRoom, Steerable: needsRoom && count < hold.MaxPerPod && !hold.OptsOut(whole.Annotations),
 	}
 }
 

@@ -16,14 +16,14 @@ const (
 	LiftedDeadline Lift = "deadline"
 	// LiftedRefused means that one of its pods could not be patched.
 	LiftedRefused Lift = "refused"
-	// LiftedLeftover is for a taint that the ledger has no hold for.
+	// LiftedLeftover is for a taint that the ledger has no hold for, or that its node may not have.
 	LiftedLeftover Lift = "leftover"
 )
 
 // Patch is what became of giving a pod a toleration.
 type Patch string
 
-// The results. A refusal also counts as a failure, as does a patch for a pod that was bound meanwhile.
+// The results. A failure is tried again, unless the pod has been bound or has gone. A refusal is not.
 const (
 	PatchMade    Patch = "made"
 	PatchFailed  Patch = "failed"
@@ -47,7 +47,7 @@ func newSteeringCounters(counter func(name, help string, labels ...string) *prom
 	return c
 }
 
-// Lifted counts a hold whose taint is going.
+// Lifted counts a hold whose taint has gone.
 func (m *Metrics) Lifted(why Lift) { m.steering.lifts.WithLabelValues(string(why)).Inc() }
 
 // PodPatch counts a patch.

@@ -1,17 +1,16 @@
 package steerer
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/guard"
-	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/report"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
@@ -29,8 +28,9 @@ type nodeState struct {
 	hold *held
 	// Neither time is later than when this leader first saw it so, whatever the node's own say.
 	registered, upSince time.Time
-	// lifting says why its taint is going, once it is.
-	lifting report.Lift
+	// lifting says why the taint of the hold liftingID is going, once it is.
+	lifting   report.Lift
+	liftingID uint64
 	// No write starts while one is in flight, or before notBefore.
 	writing   bool
 	notBefore time.Time
@@ -44,8 +44,13 @@ func up(node *pb.Node, h *pb.Hold) bool {
 }
 
 // trackNodes starts the nodes' clocks, and ends the holds that it is too late to take.
-func (s *Steerer) trackNodes(sets []*set, nodes map[string]*pb.Node, now time.Time) {
-	tracked := map[string]*nodeState{}
+func (s *Steerer) trackNodes(sets []*set, nodes map[string]*pb.Node, members func() guard.Members, now time.Time) {
+	tracked, tainted := map[string]*nodeState{}, map[uint64][]*pb.Node{}
+	for _, node := range nodes {
+		if id := node.GetHold(); id != 0 {
+			tainted[id] = append(tainted[id], node)
+		}
+	}
 	track := func(node *pb.Node, h *held) *nodeState {
 		var record *pb.Hold
 		if h != nil {
@@ -67,19 +72,33 @@ func (s *Steerer) trackNodes(sets []*set, nodes map[string]*pb.Node, now time.Ti
 	}
 	for _, one := range sets {
 		for _, h := range one.holds {
-			switch node := nodes[h.GetNode()]; {
-			case node == nil:
-			case tracked[node.GetUid()] != nil, node.GetHold() != 0 && node.GetHold() != h.id:
+			node := nodes[h.GetNode()]
+			if node == nil {
+				continue
+			}
+			// A value is one node's for good, since the pods keep their tolerations.
+			h.nodeUID = cmp.Or(h.nodeUID, node.GetUid())
+			if h.nodeUID != node.GetUid() || tracked[node.GetUid()] != nil || !s.isOf(h.GetGroup(), node, members()) {
 				h.over = true
-			default:
+				continue
+			}
+			switch node.GetHold() {
+			case h.id:
+				h.node, h.tainted = track(node, h), true
+			case 0:
 				h.node = track(node, h)
-				h.over = h.over || node.GetHold() == 0 && !h.node.writing && now.After(h.node.notBefore) && !s.mayHold(h.node, now)
+				liftedOrMoved := h.tainted || h.GetSeen() || len(tainted[h.id]) > 0
+				h.over = h.over || liftedOrMoved || !h.node.upSince.IsZero() || h.hasStrangers() || !starting(node, h.Hold, now)
+			default:
+				h.over = true
 			}
 		}
 	}
-	for _, node := range nodes {
-		if node.GetHold() != 0 && tracked[node.GetUid()] == nil {
-			track(node, nil)
+	for _, same := range tainted {
+		for _, node := range same {
+			if tracked[node.GetUid()] == nil {
+				track(node, nil)
+			}
 		}
 	}
 	s.nodes = tracked
@@ -92,33 +111,43 @@ func earlier(now time.Time, unix int64) time.Time {
 	return now
 }
 
-// mayHold is the agent's limit on which nodes a server can have closed: only new ones that take no pods yet.
-func (s *Steerer) mayHold(n *nodeState, now time.Time) bool {
-	return n.upSince.IsZero() && now.Sub(n.registered) < hold.StartupLimit && s.Limits.Touch(n.Node) == nil
+// isOf, starting and hasStrangers are the agent's limits on which nodes a server can have closed.
+func (s *Steerer) isOf(group string, node *pb.Node, members guard.Members) bool {
+	return group != "" && members.Group(node) == group && s.Limits.Touch(node) == nil
 }
 
-func (s *Steerer) syncNodes(ctx context.Context, ledger *pb.Ledger, now time.Time) {
-	members := sync.OnceValue(func() guard.Members { return guard.MembersOf(ledger) })
+// starting reports whether the node is new, and has neither come up nor died.
+func starting(node *pb.Node, h *pb.Hold, now time.Time) bool {
+	unreachable := func(taint *providerv1.Taint) bool { return taint.GetKey() == corev1.TaintNodeUnreachable }
+	return !up(node, h) && now.Sub(time.Unix(node.GetCreatedUnix(), 0)) < hold.StartupLimit && !slices.ContainsFunc(node.GetTaints(), unreachable)
+}
+
+// hasStrangers reports whether its node has been open to other pods, whatever it is said to await.
+func (h *held) hasStrangers() bool {
+	return slices.ContainsFunc(h.tenants, func(pod *clustercache.Tenant) bool { return pod.Hold != h.id })
+}
+
+func (s *Steerer) syncNodes(ctx context.Context, members func() guard.Members, now time.Time) {
 	for _, n := range s.nodes {
-		h := n.hold
-		if n.GetHold() != 0 && n.lifting == "" {
+		h, name, uid, id := n.hold, n.GetName(), n.GetUid(), n.GetHold()
+		if id != 0 && n.liftingID != id {
 			if n.lifting = s.whyLift(n, members, now); n.lifting != "" {
-				s.Metrics.Lifted(n.lifting)
-				n.notBefore = time.Time{}
+				n.liftingID, n.notBefore = id, time.Time{}
 			}
 		}
-		if h != nil && n.lifting != "" {
+		lifting, why := id != 0 && n.liftingID == id, n.lifting
+		if h != nil && lifting {
 			h.over = true
 		}
-		name, uid, id := n.GetName(), n.GetUid(), n.GetHold()
 		switch {
 		case n.writing || now.Before(n.notBefore) || s.nodeWrites == nodeWriters:
-		case id != 0 && n.lifting != "":
-			s.writeNode(ctx, n, func(ctx context.Context) error { return holdclient.Lift(ctx, s.Client, name, id) })
-		case id == 0 && h != nil && !h.over && members().Group(n.Node) == h.GetGroup():
+		case lifting:
+			s.writeNode(ctx, n, func(ctx context.Context) error { return s.lift(ctx, name, id, why) })
+		case id == 0 && h != nil && !h.over:
 			s.writeNode(ctx, n, func(ctx context.Context) error {
-				return holdclient.Hold(ctx, s.Client, name, h.id, func(live *corev1.Node) bool {
-					return string(live.UID) == uid && !up(s.Cache.TrimNode(live), h.Hold)
+				return holdclient.Hold(ctx, s.Client, name, h.id, func(whole *corev1.Node) bool {
+					live := s.Cache.TrimNode(whole)
+					return live.GetUid() == uid && starting(live, h.Hold, time.Now()) && s.Limits.Touch(live) == nil
 				})
 			})
 		}
@@ -130,10 +159,10 @@ func (s *Steerer) whyLift(n *nodeState, members func() guard.Members, now time.T
 	h, longest := n.hold, backlogTimeouts*s.Timeout
 	deadline := n.upSince.Add(s.Timeout)
 	switch {
-	case h == nil && members().Group(n.Node) != "":
-		return report.LiftedLeftover
-	case h != nil && h.over:
+	case h != nil && h.refused:
 		return report.LiftedRefused
+	case h != nil && h.over, h == nil && s.isOf(members().Group(n.Node), n.Node, members()):
+		return report.LiftedLeftover
 	case n.upSince.IsZero():
 		deadline = n.registered.Add(hold.StartupLimit)
 	case h == nil && s.Limits.Touch(n.Node) != nil:
@@ -156,28 +185,16 @@ func (s *Steerer) whyLift(n *nodeState, members func() guard.Members, now time.T
 
 func (s *Steerer) writeNode(ctx context.Context, n *nodeState, do func(context.Context) error) {
 	n.writing = true
-	s.write(ctx, &s.nodeWrites, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
-		defer cancel()
-		return do(ctx)
-	}, func(err error) {
+	s.write(ctx, &s.nodeWrites, do, func(err error) {
 		// After a success too, since the cache has yet to show it.
 		n.writing, n.notBefore = false, time.Now().Add(retryGap)
 		if err != nil {
-			s.Metrics.APIError()
-			s.complain.Do(func() { s.Log.Warn("cannot write a hold's taint", zap.Error(err)) })
+			s.failedOnNode(err)
 		}
 	})
 }
 
-// Release lifts the holds of an agent that is stopping, since no other may follow. Run must have returned.
-func (s *Steerer) Release(ctx context.Context) error {
-	var writers errgroup.Group
-	writers.SetLimit(nodeWriters)
-	for _, n := range s.nodes {
-		if h := n.hold; h != nil && (n.GetHold() != 0 || !h.over) {
-			writers.Go(func() error { return holdclient.Lift(ctx, s.Client, n.GetName(), h.id) })
-		}
-	}
-	return writers.Wait()
+func (s *Steerer) failedOnNode(err error) {
+	s.Metrics.APIError()
+	s.ofNodes.Do(func() { s.Log.Warn("cannot write a hold's taint", zap.Error(err)) })
 }

@@ -3,11 +3,11 @@ package steerer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
 	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/pace"
@@ -15,26 +15,23 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
 )
 
-const (
-	// watchLag is how long the cache is given to show that a pod which refused its patch was bound or gone.
-	watchLag = 500 * time.Millisecond
-	// patchPatience is how long it is given to show a toleration. A webhook may have dropped it.
-	patchPatience = 10 * time.Second
-)
+// longestRetryGap keeps pods whose patches always fail from using up the rate of the others.
+const longestRetryGap = 30 * time.Second
 
-// patch is a toleration that the cache does not show yet.
+// patch is a toleration that the cache does not show, and keeps its pod's place meanwhile.
 type patch struct {
 	hold uint64
-	// answered is zero while it is in flight.
-	answered time.Time
-	err      error
+	// tolerations is how many the pod had. It takes the patch only while it has just those.
+	tolerations int
+	// due is when the pod may be patched again, and zero unless the last try failed.
+	due   time.Time
+	retry pace.Backoff
 }
 
 // watchedPod is a pending pod that has a place.
 type watchedPod struct {
-	pod       *clustercache.Pending
-	hold, set uint64
-	node      string
+	pod *clustercache.Pending
+	set uint64
 }
 
 // steering is a pod that needs a hold's toleration.
@@ -43,89 +40,79 @@ type steering struct {
 	hold *held
 }
 
-// followPods learns what has become of the pods that had places, and of their patches.
+// followPods learns what has become of the pods that had places, and of their patches. One that refused
+// its patch keeps it, so that it does not go on to cost other nodes their holds.
 func (s *Steerer) followPods(pending []*clustercache.Pending, now time.Time) {
 	patches := map[string]*patch{}
 	for _, pod := range pending {
 		delete(s.watched, pod.UID)
-		if p := s.patches[pod.UID]; p != nil && p.hold != pod.Hold && s.stands(p, pod, now) {
+		if p := s.patches[pod.UID]; p != nil && p.tolerations == pod.Tolerations {
 			patches[pod.UID] = p
 		}
 	}
 	for _, w := range s.watched {
-		bound := s.Cache.Pod(w.pod.Namespace, w.pod.Name)
-		if state := s.holds[w.hold]; state != nil && bound.GetUid() == w.pod.UID && bound.GetNodeName() != "" {
-			s.lastBinding[w.set] = now
-			if bound.GetNodeName() == w.node {
-				state.landed = append(state.landed, w.pod.Classes)
+		if last, known := s.lastBinding[w.set]; known && last.Before(now) {
+			if bound := s.Cache.Pod(w.pod.Namespace, w.pod.Name); bound.GetUid() == w.pod.UID && bound.GetNodeName() != "" {
+				s.lastBinding[w.set] = now
 			}
 		}
 	}
 	s.patches, s.watched = patches, map[string]watchedPod{}
 }
 
-// stands reports whether the pod may still turn out to have the patch. One that is refused ends its hold.
-func (s *Steerer) stands(p *patch, pod *clustercache.Pending, now time.Time) bool {
-	refused := apierrors.IsForbidden(p.err) || apierrors.IsInvalid(p.err) || apierrors.IsBadRequest(p.err) || apierrors.IsNotFound(p.err)
-	switch waited := now.Sub(p.answered); {
-	case p.answered.IsZero(), p.err == nil && waited < patchPatience, refused && waited < watchLag:
-		return true
-	case p.err != nil && !refused:
-		return waited < retryGap
-	}
-	if state := s.holds[p.hold]; state != nil {
-		state.over = true
-	}
-	s.Metrics.PodPatch(report.PatchRefused)
-	s.complain.Do(func() {
-		s.Log.Warn("a pod did not take its toleration, so its node is not held", zap.String("pod", pod.Namespace+"/"+pod.Name), zap.Error(p.err))
-	})
-	return false
-}
-
-// match gives pods the holds' places, and returns those that need a patch for it, the most urgent first.
-func (s *Steerer) match(sets []*set, pending []*clustercache.Pending) (wanted []steering) {
-	holds, byID := openHolds(sets), map[uint64]*held{}
+// match gives pods the holds' places, and returns those that need a patch for it. Those whose nodes have registered come first.
+func (s *Steerer) match(sets []*set, pending []*clustercache.Pending, now time.Time) []steering {
+	holds, byID := holdsOf(sets), map[uint64]*held{}
 	for _, h := range holds {
+		h.countPlaces()
 		byID[h.id] = h
 	}
+	var urgent, others []steering
 	placed := map[*clustercache.Pending]bool{}
-	place := func(pod *clustercache.Pending, h *held) {
-		placed[pod], s.watched[pod.UID] = true, watchedPod{pod, h.id, h.set.GetId(), h.GetNode()}
+	place := func(pod *clustercache.Pending, h *held, needsPatch bool) {
+		placed[pod], s.watched[pod.UID] = true, watchedPod{pod, h.set.GetId()}
 		h.await(pod.Priority)
+		if needsPatch && h.node != nil {
+			urgent = append(urgent, steering{pod, h})
+		} else if needsPatch {
+			others = append(others, steering{pod, h})
+		}
 	}
 	narrow, broad := pool{}, pool{}
 	slices.SortFunc(pending, oldestFirst)
 	for _, pod := range pending {
-		p, id := s.patches[pod.UID], pod.Hold
+		p, id, free := s.patches[pod.UID], pod.Hold, pod.Steerable
 		if p != nil {
-			id = p.hold
+			id, free = p.hold, free && !p.due.IsZero() && !now.Before(p.due)
 		}
 		if h := byID[id]; h != nil && h.take(pod.Classes) {
-			place(pod, h)
-		} else if pod.Steerable && p == nil {
+			// The pods of a hold that is over are still meant for its node, which is open to them.
+			if !h.over {
+				place(pod, h, p != nil && free)
+			}
+		} else if free {
 			narrow[pod.Narrow], broad[pod.Broad] = append(narrow[pod.Narrow], pod), append(broad[pod.Broad], pod)
 		}
 	}
+	holds = slices.DeleteFunc(holds, func(h *held) bool { return h.over })
 	for _, free := range []pool{narrow, broad} {
 		for _, h := range holds {
 			for _, recorded := range h.GetPlaces() {
 				for class := recorded.GetClass(); h.left[class] > 0 && len(free[class]) > 0; free[class] = free[class][1:] {
 					if pod := free[class][0]; !placed[pod] {
 						h.left[class]--
-						place(pod, h)
-						wanted = append(wanted, steering{pod, h})
+						place(pod, h, true)
 					}
 				}
 			}
 		}
 	}
 	for _, pod := range pending {
-		if !placed[pod] {
+		if !placed[pod] && pod.NeedsRoom {
 			noteUnplaced(sets, pod)
 		}
 	}
-	return wanted
+	return append(urgent, others...)
 }
 
 // pool has the pods that have no place by their class, oldest first.
@@ -138,21 +125,11 @@ func oldestFirst(a, b *clustercache.Pending) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// openHolds returns those that take pods, with their places counted. Those that have a node come first.
-func openHolds(sets []*set) []*held {
+// holdsOf returns those that have a node first.
+func holdsOf(sets []*set) []*held {
 	var registered, others []*held
 	for _, one := range sets {
 		for _, h := range one.holds {
-			if h.over {
-				continue
-			}
-			h.left = make(map[uint64]int, len(h.GetPlaces()))
-			for _, place := range h.GetPlaces() {
-				h.left[place.GetClass()] = int(place.GetCount())
-			}
-			for _, pod := range h.landed {
-				h.take(pod)
-			}
 			if h.node != nil {
 				registered = append(registered, h)
 			} else {
@@ -171,21 +148,37 @@ func noteUnplaced(sets []*set, pod *clustercache.Pending) {
 }
 
 func (s *Steerer) patchPods(ctx context.Context, wanted []steering, now time.Time) {
-	for _, one := range wanted[:min(len(wanted), podWriters-s.podWrites)] {
-		p, wait := &patch{hold: one.hold.id}, s.podRate.ReserveN(now, 1).DelayFrom(now)
+	for _, one := range wanted {
+		if s.podWrites == podWriters || !s.podRate.AllowN(now, 1) {
+			return
+		}
+		p := &patch{hold: one.hold.id, tolerations: one.pod.Tolerations, retry: pace.Backoff{First: retryGap, Max: longestRetryGap}}
+		if failed := s.patches[one.pod.UID]; failed != nil {
+			p.retry = failed.retry
+		}
 		s.patches[one.pod.UID] = p
 		s.write(ctx, &s.podWrites, func(ctx context.Context) error {
-			pace.Sleep(ctx, wait)
-			ctx, cancel := context.WithTimeout(ctx, pace.CallTimeout)
-			defer cancel()
 			return holdclient.Steer(ctx, s.Client, one.pod.Pod, p.hold)
-		}, func(err error) {
-			p.answered, p.err = time.Now(), err
-			if err == nil {
-				s.Metrics.PodPatch(report.PatchMade)
-			} else {
-				s.Metrics.PodPatch(report.PatchFailed)
-			}
-		})
+		}, func(err error) { s.settlePatch(one, p, err) })
+	}
+}
+
+func (s *Steerer) settlePatch(one steering, p *patch, err error) {
+	warn := func(message string) func() {
+		return func() { s.Log.Warn(message, zap.String("pod", one.pod.Namespace+"/"+one.pod.Name), zap.Error(err)) }
+	}
+	switch {
+	case err == nil:
+		s.Metrics.PodPatch(report.PatchMade)
+	case errors.Is(err, holdclient.ErrOvertaken):
+		s.Metrics.PodPatch(report.PatchFailed)
+	case errors.Is(err, holdclient.ErrRefused):
+		one.hold.over, one.hold.refused = true, true
+		s.Metrics.PodPatch(report.PatchRefused)
+		s.ofRefusals.Do(warn("a pod did not take its toleration, so its node is not held"))
+	default:
+		p.due = time.Now().Add(p.retry.Next())
+		s.Metrics.PodPatch(report.PatchFailed)
+		s.ofFailures.Do(warn("cannot give a pod its toleration, and will try again"))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/plimsoll-dev/plimsoll/clients/agent/internal/clustercache"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -29,16 +30,19 @@ type held struct {
 	set *set
 	// node is nil until one has registered for it.
 	node *nodeState
+	// tenants are the pods on its node.
+	tenants []*clustercache.Tenant
 	// left is how many more pods of each class it takes.
 	left map[uint64]int
 }
 
 // heldState is what is remembered of a hold from pass to pass.
 type heldState struct {
-	// over is set once it has been lifted or lost, and for good.
-	over bool
-	// landed are the pods that this leader has seen bound to its node.
-	landed []podkey.Classes
+	// over is set once it has been lifted or lost, and for good. refused says that a pod's patch was why.
+	over, refused bool
+	// nodeUID is the first node that it was given, and tainted is set once that has shown the taint.
+	nodeUID string
+	tainted bool
 }
 
 // readSets returns the ledger's holds that ask for anything.
@@ -58,7 +62,11 @@ func (s *Steerer) readSets(ledger *pb.Ledger, nodes map[string]*pb.Node, now tim
 			if states[id] = s.holds[id]; states[id] == nil {
 				states[id] = new(heldState)
 			}
-			one.holds = append(one.holds, &held{Hold: record, heldState: states[id], id: id, set: one})
+			h := &held{Hold: record, heldState: states[id], id: id, set: one}
+			if node != nil {
+				h.tenants = s.Cache.Tenants(node.GetName())
+			}
+			one.holds = append(one.holds, h)
 		}
 		if len(one.holds) > 0 {
 			sets, lastBinding[one.GetId()] = append(sets, one), s.lastBinding[one.GetId()]
@@ -66,6 +74,19 @@ func (s *Steerer) readSets(ledger *pb.Ledger, nodes map[string]*pb.Node, now tim
 	}
 	s.holds, s.lastBinding = states, lastBinding
 	return sets
+}
+
+// countPlaces starts from those that the pods on its node have not taken.
+func (h *held) countPlaces() {
+	h.left = make(map[uint64]int, len(h.GetPlaces()))
+	for _, place := range h.GetPlaces() {
+		h.left[place.GetClass()] = int(place.GetCount())
+	}
+	for _, pod := range h.tenants {
+		if pod.Hold == h.id {
+			h.take(pod.Classes)
+		}
+	}
 }
 
 // take gives a pod one of the places, and reports false if there is none for it.

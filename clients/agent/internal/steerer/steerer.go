@@ -49,9 +49,10 @@ type Options struct {
 // Steerer has one loop, which decides, and a goroutine for each write.
 type Steerer struct {
 	Options
-	podRate  *rate.Limiter
-	complain rate.Sometimes
-	writers  sync.WaitGroup
+	podRate *rate.Limiter
+	// Each keeps one kind of warning from filling the log.
+	ofNodes, ofFailures, ofRefusals rate.Sometimes
+	writers                         sync.WaitGroup
 	// results run in the loop, and have room for every write in flight.
 	results chan func()
 	wake    pace.Signal
@@ -67,16 +68,18 @@ type Steerer struct {
 
 // New returns a Steerer that is not yet running.
 func New(options Options) *Steerer {
-	return &Steerer{
-		Options: options, podRate: rate.NewLimiter(rate.Limit(options.QPS), podWriters), complain: rate.Sometimes{Interval: time.Minute},
+	s := &Steerer{
+		Options: options, podRate: rate.NewLimiter(rate.Limit(options.QPS), int(min(options.QPS, podWriters))),
 		results: make(chan func(), podWriters+nodeWriters), wake: pace.NewSignal(), patches: map[string]*patch{},
 	}
+	s.ofNodes.Interval, s.ofFailures.Interval, s.ofRefusals.Interval = time.Minute, time.Minute, time.Minute
+	return s
 }
 
 // Run acts until ctx ends.
 func (s *Steerer) Run(ctx context.Context) {
 	defer s.writers.Wait()
-	for pace.Sleep(ctx, passGap) {
+	for s.awaitCache(ctx) {
 		ledger, changed := s.Store.Current()
 		nodesChanged, podsChanged := s.Cache.SteeringChanged()
 		var again <-chan time.Time
@@ -85,6 +88,7 @@ func (s *Steerer) Run(ctx context.Context) {
 		} else {
 			podsChanged = nil
 		}
+		pace.Sleep(ctx, passGap)
 		select {
 		case <-ctx.Done():
 		case <-changed:
@@ -105,14 +109,15 @@ func (s *Steerer) pass(ctx context.Context, ledger *pb.Ledger) (busy bool) {
 	}
 	now, nodes := time.Now(), s.Cache.Nodes()
 	sets := s.readSets(ledger, nodes, now)
-	s.trackNodes(sets, nodes, now)
+	members := sync.OnceValue(func() guard.Members { return guard.MembersOf(ledger) })
+	s.trackNodes(sets, nodes, members, now)
 	var pending []*clustercache.Pending
 	if len(sets) > 0 {
 		pending = s.Cache.Pending()
 	}
 	s.followPods(pending, now)
-	s.patchPods(ctx, s.match(sets, pending), now)
-	s.syncNodes(ctx, ledger, now)
+	s.patchPods(ctx, s.match(sets, pending, now), now)
+	s.syncNodes(ctx, members, now)
 	return len(s.holds)+len(s.nodes) > 0
 }
 
@@ -120,7 +125,9 @@ func (s *Steerer) pass(ctx context.Context, ledger *pb.Ledger) (busy bool) {
 func (s *Steerer) write(ctx context.Context, inFlight *int, do func(context.Context) error, settle func(error)) {
 	*inFlight++
 	s.writers.Go(func() {
-		err := do(ctx)
+		call, cancel := context.WithTimeout(ctx, pace.CallTimeout)
+		defer cancel()
+		err := do(call)
 		if ctx.Err() != nil {
 			return
 		}
