@@ -61,7 +61,8 @@ var table = []row{
 		folder: "cmd/plimsoll", programs: true, exact: true,
 		uses: []string{
 			"cmd/plimsoll/internal", "proto", "decision", "server", "clients", "providers/conformance",
-			"internal/contract", "internal/files", "internal/kube/kinds", "internal/kube/kubeclient", "internal/process",
+			"internal/contract", "internal/files", "internal/process",
+			"internal/kube/holdclient", "internal/kube/keys", "internal/kube/kinds", "internal/kube/kubeclient",
 		},
 		libraries: []string{
 			"github.com/spf13", "github.com/go-logr", "go.uber.org/zap", "golang.org/x/sync", "google.golang.org/grpc",

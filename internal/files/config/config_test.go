@@ -80,6 +80,29 @@ node-groups:
 	}
 }
 
+func TestWavesThatAreGivenApplyToSteeredPurchasesToo(t *testing.T) {
+	file := func(text string) string { return "--config=" + write(t, t.TempDir(), "config.yaml", text) }
+	for _, c := range []struct {
+		args           []string
+		plain, steered int
+	}{
+		{nil, 3, 1},
+		{[]string{"--scale-up-waves=3"}, 3, 3},
+		{[]string{"--steered-scale-up-waves=2"}, 3, 2},
+		{[]string{"--scale-up-waves=4", "--steered-scale-up-waves=2"}, 4, 2},
+		{[]string{"--steered-scale-up-waves=2", "--scale-up-waves=4"}, 4, 2},
+		{[]string{file("scale-up-waves: 4")}, 4, 4},
+		{[]string{file("scale-up-waves: 4\nsteered-scale-up-waves: 2")}, 4, 2},
+		{[]string{file("steered-scale-up-waves: 2\nscale-up-waves: 4")}, 4, 2},
+		{[]string{file("scale-up-waves: 4"), "--steered-scale-up-waves=2"}, 4, 2},
+		{[]string{file("steered-scale-up-waves: 2"), "--scale-up-waves=4"}, 4, 4},
+	} {
+		if got, err := load(c.args...); err != nil || got.ScaleUpWaves != c.plain || got.SteeredScaleUpWaves != c.steered {
+			t.Errorf("%q gives %d and %d (%v), want %d and %d", c.args, got.ScaleUpWaves, got.SteeredScaleUpWaves, err, c.plain, c.steered)
+		}
+	}
+}
+
 func TestBadFlags(t *testing.T) {
 	empty := write(t, t.TempDir(), "empty.yaml", "")
 	for arg, want := range map[string]string{

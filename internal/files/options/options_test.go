@@ -16,6 +16,7 @@ func TestRanges(t *testing.T) {
 		{"max-total-unready-percentage", "100", "101", "be from 0 to 100"},
 		{"max-nodes-total", "0", "-1", "not be negative"},
 		{"scale-up-waves", "1", "0", "be at least 1"},
+		{"steered-scale-up-waves", "1", "0", "be at least 1"},
 		{"cores-total", "4:4", "5:4", "have 0 <= minimum <= maximum"},
 	} {
 		for text, want := range map[string]string{

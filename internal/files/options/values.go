@@ -1,7 +1,6 @@
 package options
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -74,7 +73,11 @@ type leading struct {
 }
 
 func (v leading) Set(texts []string) error {
-	return cmp.Or(v.Value.Set(texts), v.follower.Set(texts))
+	// A value that is out of range is reported under the name that it was given by, and no other.
+	if err := v.Value.Set(texts); err != nil || v.check("") != nil {
+		return err
+	}
+	return v.follower.Set(texts)
 }
 
 // Leads reports whether setting the value sets another, and so has to come first.
