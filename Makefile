@@ -73,8 +73,10 @@ bench-server: ## Measure one server under many clusters
 bench-agent: ## Measure the agent, its warm standby and a takeover on a large cluster
 	go test -tags e2e -run '^$$' -bench LargeCluster -benchtime 3x -timeout 1h ./test/e2e/agent $(BENCHFLAGS)
 
-bench-peer: ## Measure on a real control plane; takes CLUSTER_AUTOSCALER=BINARY and WORKLOAD=NAME|FOLDER
-	go run ./test/bench $(if $(CLUSTER_AUTOSCALER),--cluster-autoscaler '$(CLUSTER_AUTOSCALER)') $(if $(WORKLOAD),--workload '$(WORKLOAD)') $(BENCHFLAGS)
+bench-peer: ## Measure on a real control plane; takes CLUSTER_AUTOSCALER=BINARY, KARPENTER=BINARY, KARPENTER_CRDS=FOLDER and WORKLOAD=NAME|FOLDER
+	go run ./test/bench $(if $(CLUSTER_AUTOSCALER),--cluster-autoscaler '$(CLUSTER_AUTOSCALER)') \
+	  $(if $(KARPENTER),--karpenter '$(KARPENTER)') $(if $(KARPENTER_CRDS),--karpenter-crds '$(KARPENTER_CRDS)') \
+	  $(if $(WORKLOAD),--workload '$(WORKLOAD)') $(BENCHFLAGS)
 
 lint: lint-modules lint-go lint-proto lint-generated typescript ## Run every static check
 

@@ -1,5 +1,5 @@
-// Command bench has Plimsoll and Cluster Autoscaler, in turn, find nodes for the same pending pods.
-// Each gets a new control plane with the default scheduler profile, and the kwok provider.
+// Command bench has Plimsoll, Cluster Autoscaler and Karpenter, in turn, find nodes for the same
+// pending pods. Each gets a new control plane with the default scheduler profile, and fake machines.
 package main
 
 import (
@@ -17,30 +17,46 @@ import (
 )
 
 type options struct {
-	workload      string
-	seed          uint64
-	scale         float64
-	peer          string
-	peerFlags     []string
-	plimsollFlags string
-	peerOnly      bool
-	bootDelay     time.Duration
-	stall         time.Duration
-	logs          string
+	workload string
+	seed     uint64
+	scale    float64
+	boot     boot
+	stall    time.Duration
+	logs     string
+
+	peerOnly, steering      bool
+	serverFlags, agentFlags string
+
+	clusterAutoscaler      string
+	clusterAutoscalerFlags []string
+
+	karpenter, karpenterCRDs string
+	karpenterFlags           []string
+	consolidateAfter         time.Duration
 }
+
+// bestSettings are Cluster Autoscaler's. Which expander buys more cheaply depends on the workload.
+var bestSettings = []string{"--salvo-scale-up --expander=least-waste", "--salvo-scale-up --expander=price"}
 
 func main() {
 	var o options
-	pflag.StringVar(&o.workload, "workload", "mixed", "a generator's name, or a folder with cluster.json, groups.json and args")
+	pflag.StringVar(&o.workload, "workload", "mixed", "a generator's name, or a folder with groups.json, and objects.json or cluster.json")
 	pflag.Uint64Var(&o.seed, "seed", 1, "the generator's seed")
 	pflag.Float64Var(&o.scale, "scale", 1, "the generator's size, as a multiple of its usual one")
-	pflag.StringVar(&o.peer, "cluster-autoscaler", "", "a Cluster Autoscaler `binary` with the externalgrpc provider; without it Plimsoll runs alone")
-	pflag.StringArrayVar(&o.peerFlags, "peer-flags", []string{""}, "`flags` for Cluster Autoscaler, separated by spaces; repeat for one run each")
-	pflag.StringVar(&o.plimsollFlags, "plimsoll-flags", "", "`flags` for Plimsoll's server, separated by spaces")
-	pflag.BoolVar(&o.peerOnly, "peer-only", false, "leave Plimsoll out")
-	pflag.DurationVar(&o.bootDelay, "boot-delay", 0, "time from a resize until its nodes register")
-	pflag.DurationVar(&o.stall, "stall", 2*time.Minute, "end a run when, beyond the boot delay, no pod has been bound for this long")
+	pflag.DurationVar(&o.boot.register, "boot-delay", 0, "time from a purchase until its nodes register")
+	pflag.DurationVar(&o.boot.ready, "ready-delay", 0, "time from a node's registering until it is Ready; steering needs some")
+	pflag.DurationVar(&o.stall, "stall", 2*time.Minute, "end a run when, beyond those delays, no pod has been bound for this long")
 	pflag.StringVar(&o.logs, "logs", "", "a `folder` to keep each run's logs in")
+	pflag.BoolVar(&o.peerOnly, "peer-only", false, "leave Plimsoll out")
+	pflag.BoolVar(&o.steering, "steering", true, "run Plimsoll's agent with --steering")
+	pflag.StringVar(&o.serverFlags, "plimsoll-flags", "", "`flags` for Plimsoll's server, separated by spaces")
+	pflag.StringVar(&o.agentFlags, "agent-flags", "", "`flags` for Plimsoll's agent, separated by spaces")
+	pflag.StringVar(&o.clusterAutoscaler, "cluster-autoscaler", "", "a Cluster Autoscaler `binary` with the externalgrpc provider")
+	pflag.StringArrayVar(&o.clusterAutoscalerFlags, "peer-flags", bestSettings, "`flags` for Cluster Autoscaler, separated by spaces; repeat for one run each")
+	pflag.StringVar(&o.karpenter, "karpenter", "", "a `binary` of Karpenter's kwok provider")
+	pflag.StringVar(&o.karpenterCRDs, "karpenter-crds", "", "the `folder` of its CRDs, which is kwok/charts/crds in its source")
+	pflag.StringArrayVar(&o.karpenterFlags, "karpenter-flags", []string{""}, "`flags` for Karpenter, separated by spaces; repeat for one run each")
+	pflag.DurationVar(&o.consolidateAfter, "karpenter-consolidate-after", 10*time.Minute, "its consolidateAfter; the default is as long as the others wait to remove a node")
 	pflag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -55,6 +71,9 @@ func run(ctx context.Context, o options) error {
 	if pflag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", pflag.Arg(0))
 	}
+	if min(o.boot.register, o.boot.ready) < 0 {
+		return errors.New("--boot-delay and --ready-delay cannot be negative")
+	}
 	autoscalers, err := o.autoscalers()
 	if err != nil {
 		return err
@@ -63,7 +82,8 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%s: %d pending pods, %d running, %d nodes, boot delay %v\n", o.workload, w.pending, len(w.pods)-w.pending, len(w.nodes), o.bootDelay)
+	fmt.Printf("%s: %d pending pods, %d running, %d nodes; a machine registers after %v, and is Ready %v later\n",
+		o.workload, w.pending, w.total-w.pending, len(w.nodes), o.boot.register, o.boot.ready)
 	var results []result
 	// What has been measured is worth showing even if a later run fails.
 	defer func() { report(os.Stdout, results) }()
@@ -80,20 +100,46 @@ func run(ctx context.Context, o options) error {
 func (o options) autoscalers() ([]autoscaler, error) {
 	var all []autoscaler
 	if !o.peerOnly {
-		all = append(all, &plimsoll{flags: strings.Fields(o.plimsollFlags)})
-	}
-	if o.peer == "" {
-		if o.peerOnly || pflag.CommandLine.Changed("peer-flags") {
-			return nil, errors.New("--peer-only and --peer-flags need --cluster-autoscaler")
+		p := &plimsoll{serverFlags: strings.Fields(o.serverFlags), agentFlags: strings.Fields(o.agentFlags)}
+		if o.steering {
+			p.agentFlags = append([]string{"--steering"}, p.agentFlags...)
 		}
-		return all, nil
+		all = append(all, p)
 	}
-	binary, err := exec.LookPath(o.peer)
-	if err != nil {
-		return nil, fmt.Errorf("--cluster-autoscaler: %w", err)
+	for flag, needs := range map[string]string{
+		"peer-flags": "cluster-autoscaler", "karpenter": "karpenter-crds",
+		"karpenter-crds": "karpenter", "karpenter-flags": "karpenter", "karpenter-consolidate-after": "karpenter",
+	} {
+		if pflag.CommandLine.Changed(flag) && !pflag.CommandLine.Changed(needs) {
+			return nil, fmt.Errorf("--%s needs --%s", flag, needs)
+		}
 	}
-	for _, flags := range o.peerFlags {
-		all = append(all, &peer{binary: binary, flags: strings.Fields(flags)})
+	if o.clusterAutoscaler != "" {
+		binary, err := exec.LookPath(o.clusterAutoscaler)
+		if err != nil {
+			return nil, fmt.Errorf("--cluster-autoscaler: %w", err)
+		}
+		for _, flags := range o.clusterAutoscalerFlags {
+			all = append(all, &clusterAutoscaler{binary: binary, flags: strings.Fields(flags)})
+		}
+	}
+	if o.karpenter != "" {
+		binary, err := exec.LookPath(o.karpenter)
+		if err != nil {
+			return nil, fmt.Errorf("--karpenter: %w", err)
+		}
+		if _, err := os.Stat(o.karpenterCRDs); err != nil {
+			return nil, fmt.Errorf("--karpenter-crds: %w", err)
+		}
+		if o.boot.register%time.Second != 0 || o.consolidateAfter%time.Second != 0 {
+			return nil, errors.New("for Karpenter, --boot-delay and --karpenter-consolidate-after must be whole seconds")
+		}
+		for _, flags := range o.karpenterFlags {
+			all = append(all, &karpenter{binary: binary, crds: o.karpenterCRDs, flags: strings.Fields(flags), consolidateAfter: o.consolidateAfter})
+		}
+	}
+	if len(all) == 0 {
+		return nil, errors.New("--peer-only needs --cluster-autoscaler or --karpenter")
 	}
 	return all, nil
 }

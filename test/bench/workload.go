@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -20,16 +22,23 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
 	"github.com/plimsoll-dev/plimsoll/internal/files/textfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/templatenode"
 	generators "github.com/plimsoll-dev/plimsoll/internal/testing/workload"
 )
 
 // workload is a cluster with pending pods, all in the default namespace.
 type workload struct {
-	groups  []byte
-	flags   []string
-	nodes   []*corev1.Node
-	pods    []*corev1.Pod
-	pending int
+	groupsText []byte
+	groups     *groupfile.File
+	// flags have the same names in Plimsoll's server and in Cluster Autoscaler.
+	flags []string
+	nodes []*corev1.Node
+	// A workload has pods or Deployments, and never both.
+	pods        []*corev1.Pod
+	deployments []*appsv1.Deployment
+	budgets     []*policyv1.PodDisruptionBudget
+	// total and pending count pods, and Deployments' replicas.
+	total, pending int
 }
 
 func loadWorkload(source string, seed uint64, scale float64) (*workload, error) {
@@ -55,7 +64,10 @@ func readFolder(dir string) (*workload, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	file := filepath.Join(dir, "cluster.json")
+	file := filepath.Join(dir, "objects.json")
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		file = filepath.Join(dir, "cluster.json")
+	}
 	text, err := textfile.Read(file, textfile.DataLimit)
 	if err != nil {
 		return nil, err
@@ -84,27 +96,55 @@ func newWorkload(objects []runtime.Object, groups []byte, flags []string) (*work
 			return nil, fmt.Errorf("group %s has no price", g.Name)
 		}
 	}
-	w := &workload{groups: groups, flags: flags}
+	w := &workload{groupsText: groups, groups: file, flags: flags}
 	for _, object := range objects {
+		if o, ok := object.(metav1.Object); ok && o.GetNamespace() != "" && o.GetNamespace() != metav1.NamespaceDefault {
+			return nil, fmt.Errorf("%s/%s is not in the default namespace", o.GetNamespace(), o.GetName())
+		}
 		switch o := object.(type) {
 		case *corev1.Node:
 			w.nodes = append(w.nodes, o)
 		case *corev1.Pod:
-			if o.Namespace != "" && o.Namespace != metav1.NamespaceDefault {
-				return nil, fmt.Errorf("pod %s/%s is not in the default namespace", o.Namespace, o.Name)
-			}
 			w.pods = append(w.pods, o)
+			w.total++
 			if o.Spec.NodeName == "" {
 				w.pending++
 			}
+		case *appsv1.Deployment:
+			w.deployments = append(w.deployments, o)
+			replicas := int(*cmp.Or(o.Spec.Replicas, new(int32(1))))
+			w.total += replicas
+			w.pending += replicas
+		case *policyv1.PodDisruptionBudget:
+			w.budgets = append(w.budgets, o)
 		default:
-			return nil, fmt.Errorf("the workload has a %T, and only nodes and pods are supported", o)
+			return nil, fmt.Errorf("the workload has a %T, and only nodes, pods, Deployments and disruption budgets are supported", o)
 		}
+	}
+	if len(w.pods) > 0 && len(w.deployments) > 0 {
+		return nil, errors.New("the workload has both pods and Deployments")
 	}
 	if w.pending == 0 {
 		return nil, errors.New("the workload has no pending pod, and this benchmark measures scale-up")
 	}
 	return w, nil
+}
+
+// machines has the workload's nodes, and a new one of each group.
+func (w *workload) machines() []*corev1.Node {
+	machines := slices.Clone(w.nodes)
+	for _, g := range w.groups.Groups {
+		machines = append(machines, templatenode.New(g.Name, g.Template))
+	}
+	return machines
+}
+
+// controllerFlags stop ReplicaSets from making pods where the workload has its own, in its order.
+func (w *workload) controllerFlags() []string {
+	if len(w.pods) > 0 {
+		return []string{"--controllers=*,-replicaset-controller"}
+	}
+	return nil
 }
 
 // create puts the workload into a cluster. Pods that have a node come first, or pending pods
@@ -147,6 +187,18 @@ func (w *workload) create(ctx context.Context, client kubernetes.Interface) erro
 			if err := createPod(pod); err != nil {
 				return err
 			}
+		}
+	}
+	for _, budget := range w.budgets {
+		fresh := &policyv1.PodDisruptionBudget{ObjectMeta: unstored(budget.ObjectMeta), Spec: budget.Spec}
+		if _, err := client.PolicyV1().PodDisruptionBudgets(metav1.NamespaceDefault).Create(ctx, fresh, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	for _, deployment := range w.deployments {
+		fresh := &appsv1.Deployment{ObjectMeta: unstored(deployment.ObjectMeta), Spec: deployment.Spec}
+		if _, err := client.AppsV1().Deployments(metav1.NamespaceDefault).Create(ctx, fresh, metav1.CreateOptions{}); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,6 +1,6 @@
 // Package rig runs a real Kubernetes control plane on loopback: etcd, kube-apiserver with RBAC,
 // kube-scheduler and kube-controller-manager, with kwok playing every node's kubelet.
-// The end-to-end tests, the sandbox and the benchmark against Cluster Autoscaler share it.
+// The end-to-end tests, the sandbox and the benchmark against other autoscalers share it.
 package rig
 
 import (
@@ -23,7 +23,7 @@ import (
 
 // Annotations by which a test slows a pod down.
 const (
-	// StartAfter is the time that a pod or a node takes to become ready, such as 2s.
+	// StartAfter is the time that a pod takes to become ready, such as 2s.
 	StartAfter = "test.plimsoll.dev/start-after"
 	// HoldStop keeps a deleted pod terminating for as long as it has the annotation.
 	HoldStop = "test.plimsoll.dev/hold-stop"

@@ -10,9 +10,6 @@ spec:
     - {key: '.status.conditions.[] | select(.type == "Ready") | .status', operator: NotIn, values: ["True"]}
     # The kwok provider makes such a node ready by itself.
     - {key: '.metadata.annotations["plimsoll.dev/kwok-ready-at"]', operator: DoesNotExist}
-  delay:
-    durationMilliseconds: 0
-    durationFrom: {jq: {expression: '.metadata.annotations["test.plimsoll.dev/start-after"]'}}
   next:
     statusTemplate: |
       conditions:

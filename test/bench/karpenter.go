@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/templatenode"
+	"github.com/plimsoll-dev/plimsoll/test/rig"
+)
+
+// karpenter is Karpenter with its own kwok provider, which makes the Node objects.
+type karpenter struct {
+	binary, crds     string
+	flags            []string
+	consolidateAfter time.Duration
+
+	instanceTypes string
+	process       *rig.Process
+}
+
+func (k *karpenter) String() string {
+	return strings.Join(append([]string{"Karpenter"}, k.flags...), " ")
+}
+
+func (k *karpenter) prepare(ctx context.Context, t *trial) error {
+	types, err := instanceTypes(t.workload.groups)
+	if err != nil {
+		return err
+	}
+	if k.instanceTypes, err = writeJSON(t, "instance-types.json", types); err != nil {
+		return err
+	}
+	pools, err := writeJSON(t, "node-pools.json", object{"apiVersion": "v1", "kind": "List", "items": nodePools(t.workload.groups, t.boot, k.consolidateAfter)})
+	if err != nil {
+		return err
+	}
+	if _, err := t.Kubectl(ctx, "create", "--filename="+k.crds); err != nil {
+		return err
+	}
+	if _, err := t.Kubectl(ctx, "wait", "--for=condition=Established", "--filename="+k.crds, "--timeout="+rig.Patience.String()); err != nil {
+		return err
+	}
+	if _, err := t.Kubectl(ctx, "create", "--filename="+pools); err != nil {
+		return err
+	}
+	return openWhenReady(ctx, t.Client, t.informers, t.boot.ready)
+}
+
+func writeJSON(t *trial, name string, content any) (string, error) {
+	text, err := json.Marshal(content)
+	if err != nil {
+		return "", err
+	}
+	return t.WriteFile(name, text)
+}
+
+// start lifts its client's limits, gives it every core, and spares it the controllers that only
+// export metrics. It has flags for its ports, but none for their address or for its kubeconfig.
+func (k *karpenter) start(_ context.Context, t *trial) (err error) {
+	args := []string{
+		"KUBECONFIG=" + t.Kubeconfig, k.binary, "--instance-types-file-path=" + k.instanceTypes,
+		"--disable-leader-election", "--disable-cluster-state-observability",
+		"--kube-client-qps=1000", "--kube-client-burst=1000", fmt.Sprint("--cpu-requests=", 1000*runtime.NumCPU()),
+	}
+	for _, flag := range []string{"--metrics-port=", "--health-probe-port="} {
+		_, port, err := net.SplitHostPort(rig.FreeAddress())
+		if err != nil {
+			return err
+		}
+		args = append(args, flag+port)
+	}
+	k.process, err = t.Run("karpenter", "env", slices.Concat(args, k.flags)...)
+	return err
+}
+
+// account prices the NodeClaims, so machines that are empty or still on the way count. It leaves
+// the effort out: Karpenter's metric for its simulations counts each one twice, in nested timers.
+func (k *karpenter) account(ctx context.Context, t *trial, r *result) (err error) {
+	if r.peakMemory, err = k.process.PeakMemory(); err != nil {
+		return err
+	}
+	var machines []metav1.ObjectMeta
+	if err := t.Wait(ctx, func() (err error) { machines, err = launched(ctx, t); return err }); err != nil {
+		return err
+	}
+	for _, node := range t.workload.nodes {
+		machines = append(machines, node.ObjectMeta)
+	}
+	groups := t.workload.groups
+	for _, m := range machines {
+		owner, err := groups.Owner(m.Name, m.Labels)
+		if err != nil {
+			return err
+		}
+		if owner >= 0 {
+			r.nodes++
+			r.price += *groups.Groups[owner].PricePerHour
+		}
+	}
+	nodes, err := t.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: nodePoolLabel})
+	if err != nil {
+		return err
+	}
+	for i := range nodes.Items {
+		if err := checkLikeness(&nodes.Items[i], groups); err != nil {
+			return fmt.Errorf("its machines are not those of the other autoscalers: %w", err)
+		}
+	}
+	return nil
+}
+
+// launched lists the NodeClaims that stay. It fails while one has no instance type yet.
+func launched(ctx context.Context, t *trial) ([]metav1.ObjectMeta, error) {
+	text, err := t.Client.CoreV1().RESTClient().Get().AbsPath("/apis/karpenter.sh/v1/nodeclaims").SetHeader("Accept", "application/json").DoRaw(ctx)
+	var list metav1.PartialObjectMetadataList
+	if err := errors.Join(err, json.Unmarshal(text, &list)); err != nil {
+		return nil, fmt.Errorf("listing the NodeClaims: %w", err)
+	}
+	var claims []metav1.ObjectMeta
+	for _, claim := range list.Items {
+		if claim.DeletionTimestamp != nil {
+			continue
+		}
+		if owner, _ := t.workload.groups.Owner(claim.Name, claim.Labels); owner < 0 {
+			return nil, fmt.Errorf("NodeClaim %s is of no one group", claim.Name)
+		}
+		claims = append(claims, claim.ObjectMeta)
+	}
+	return claims, nil
+}
+
+// checkLikeness guards against a release of Karpenter that reserves other amounts.
+func checkLikeness(node *corev1.Node, groups *groupfile.File) error {
+	owner, _ := groups.Owner(node.Name, node.Labels)
+	if owner < 0 {
+		return fmt.Errorf("node %s is of no one group", node.Name)
+	}
+	for name, want := range templatenode.New(node.Name, groups.Groups[owner].Template).Status.Allocatable {
+		if got := node.Status.Allocatable[name]; !got.Equal(want) {
+			return fmt.Errorf("node %s has %s of %s, and its group has %s", node.Name, &got, name, &want)
+		}
+	}
+	return nil
+}
