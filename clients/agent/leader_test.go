@@ -257,6 +257,8 @@ func TestAConfigThatIsNotValid(t *testing.T) {
 	for want, config := range map[string]agent.Config{
 		"whole number of seconds": {LeaseDuration: 1500 * time.Millisecond},
 		"at least 1":              {MaxConcurrentRemovals: -1},
+		"from 1s to 1m":           {SteeringTimeout: time.Hour},
+		"at least 1 a second":     {SteeringQPS: -1},
 		"cannot share":            {StatusName: ledger.DefaultName},
 		"name of a namespace":     {YuniKornNamespace: "Not One"},
 		"name of a ConfigMap":     {LedgerName: "a/b"},

@@ -284,3 +284,32 @@ func TestAnObjectThatIsSetAsideIsToldOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestSteeringHasSeriesWhileItIsOn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		p := w.start(steers)
+		for _, c := range []struct {
+			status *pb.SteeringStatus
+			want   [4]float64
+		}{
+			{&pb.SteeringStatus{HeldNodes: 3, PlannedPods: 100, PodsAsPlanned: 98}, [4]float64{98, 2, 3, 0}},
+			{&pb.SteeringStatus{PlannedPods: 150, PodsAsPlanned: 100, Failure: "why"}, [4]float64{100, 50, 0, 1}},
+			{nil, [4]float64{-1, -1, -1, -1}},
+		} {
+			w.round(w.stream(), &pb.Plan{Status: &pb.Status{Steering: c.status}}, nil)
+			got := [4]float64{
+				p.metric("plimsoll_steered_pods_total", "landed=as_planned"), p.metric("plimsoll_steered_pods_total", "landed=elsewhere"),
+				p.metric("plimsoll_held_nodes"), p.metric("plimsoll_steering_failing"),
+			}
+			if got != c.want {
+				w.Errorf("%v gives %v, want %v", c.status, got, c.want)
+			}
+		}
+
+		w.round(w.stream(), &pb.Plan{Events: []*pb.Event{{Kind: pb.EventKind_EVENT_KIND_STEERING_PAUSED, Message: "it keeps failing"}}}, anyChange)
+		w.wait(5 * time.Second)
+		if len(containing(w.events(), "SteeringPaused: it keeps failing")) != 1 {
+			w.Errorf("the events are %q", w.events())
+		}
+	})
+}

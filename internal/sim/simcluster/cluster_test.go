@@ -264,3 +264,18 @@ func TestEvictionKeepsTheBudget(t *testing.T) {
 		}
 	})
 }
+
+func TestATolerationCanBeAddedButNotTakenAway(t *testing.T) {
+	simulate(t, simcluster.Options{}, func(ctx context.Context, f fixture) {
+		f.put(node("a", corev1.Taint{Key: "held", Value: "1", Effect: corev1.TaintEffectNoSchedule}), simcluster.ReplicaSet("web", 1, cpus("1")))
+		name := f.pods("spec.nodeName=")[0].Name
+		tolerate := func(value string) error {
+			patch := fmt.Appendf(nil, `[{"op": "add", "path": "/spec/tolerations", "value": [{"key": "held", "value": %q}]}]`, value)
+			_, err := f.client.CoreV1().Pods(metav1.NamespaceDefault).Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
+			return err
+		}
+		f.wantError(tolerate("1"), succeeded)
+		f.wantPods("spec.nodeName=a", 1)
+		f.wantError(tolerate("2"), apierrors.IsInvalid)
+	})
+}

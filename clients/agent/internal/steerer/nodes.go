@@ -80,6 +80,9 @@ func (s *Steerer) trackNodes(sets []*set, nodes map[string]*pb.Node, members fun
 			h.nodeUID = cmp.Or(h.nodeUID, node.GetUid())
 			if h.nodeUID != node.GetUid() || tracked[node.GetUid()] != nil || !s.isOf(h.GetGroup(), node, members()) {
 				h.over = true
+				if node.GetHold() == h.id && h.tainted && tracked[node.GetUid()] == nil {
+					track(node, h) // This leader knows the taint for its own.
+				}
 				continue
 			}
 			switch node.GetHold() {
