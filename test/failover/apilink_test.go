@@ -3,6 +3,7 @@ package failover
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -29,6 +30,17 @@ func newAPILink(p *process, api http.RoundTripper) *apiLink {
 }
 
 func (l *apiLink) RoundTrip(request *http.Request) (*http.Response, error) {
+	// Neither has a part in lifting a hold.
+	if strings.HasSuffix(request.URL.Path, "/events") || strings.HasSuffix(request.URL.Path, "-standby") {
+		return l.carry(request)
+	}
+	done := l.mayWait()
+	response, err := l.carry(request)
+	done(err != nil)
+	return response, err
+}
+
+func (l *apiLink) carry(request *http.Request) (*http.Response, error) {
 	var body []byte
 	if request.Body != nil {
 		body = must(io.ReadAll(request.Body))
@@ -48,6 +60,8 @@ func (l *apiLink) RoundTrip(request *http.Request) (*http.Response, error) {
 			response.Body = &watchBody{ReadCloser: response.Body, process: l.process, ctx: request.Context(), what: l.name + " " + what}
 		}
 		return response, err
+	case strings.HasPrefix(what, "PATCH pods/") && l.world.strikes(refusePatch, l.name+" "+what):
+		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
 	case strings.Contains(request.URL.Path, "/leases"):
 		if illusion := l.deposed(); illusion != nil {
 			api = illusion
@@ -97,8 +111,10 @@ type watchBody struct {
 	caughtUp time.Time
 }
 
-func (b *watchBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+func (b *watchBody) Read(p []byte) (n int, err error) {
+	n, err = b.ReadCloser.Read(p)
+	done := b.mayWait()
+	defer func() { done(errors.Is(err, io.ErrUnexpectedEOF)) }()
 	if w := b.world; err == nil && time.Now().After(b.caughtUp) {
 		if w.strikes(lagWatch, b.what) {
 			sleep(b.ctx, w.delay())

@@ -25,13 +25,20 @@ type property string
 
 const (
 	callsCommitted  property = "no provider call without a committed intent"
-	writesCommitted property = "no taint, eviction or Node deletion without a committed intent"
+	writesCommitted property = "no taint, toleration, eviction or Node deletion without a committed intent"
 	growsOnce       property = "no growth takes effect twice"
 	buysWhatIsDue   property = "no capacity is bought twice"
 	sparesPods      property = "no machine is deleted with a pod on it, and no protected pod is evicted"
 	keepsLimits     property = "no limit is passed"
 	agreesOnLimits  property = "a server within its parallelism does not trip the agent's limit"
 	keepsBudgets    property = "no eviction breaks a budget"
+
+	liftsInTime        property = "a leader that can reach the API server lifts every hold by its deadline"
+	staysOpen          property = "no node stays held once the faults have stopped"
+	holdsOnlyNew       property = "no node is held that is old, has been Ready or has taken pods"
+	holdsOnce          property = "no hold is ever on two nodes"
+	patchesWithCare    property = "a patch adds one new toleration, to a pod that may be steered"
+	patchesWithinLimit property = "no pod is steered more often than the limit"
 
 	// These make up the right state, which must come within settleLimit of the last fault.
 	runsEveryPod   property = "every pod runs that its queue and the limits allow"
@@ -66,12 +73,13 @@ type auditor struct {
 	standbys map[string]bool
 	// lastAct is when Plimsoll last changed the ledger, a node, a pod or a group.
 	lastAct time.Time
+	holds   holdBook
 }
 
 func newAuditor(w *world) *auditor {
 	return &auditor{
 		world: w, intents: map[string]time.Time{}, grown: map[string]bool{}, pods: map[string]*podRecord{},
-		purchases: map[string]*purchase{}, lastPurchase: map[string]*purchase{}, standbys: map[string]bool{},
+		purchases: map[string]*purchase{}, lastPurchase: map[string]*purchase{}, standbys: map[string]bool{}, holds: newHoldBook(),
 	}
 }
 
@@ -114,11 +122,12 @@ func (a *auditor) committed(actor string, l *pb.Ledger) {
 	}
 	a.lastAct = time.Now()
 	a.noteVarieties(l)
+	holds := a.noteHolds(actor, l)
 	a.ledger = l
 	for _, intent := range a.asked {
 		a.intents[intent] = time.Now()
 	}
-	a.asked = nil
+	a.asked = holds
 	for _, record := range l.GetGroups() {
 		if call := record.GetCall(); call != nil {
 			a.asked = append(a.asked, callIntent(record.GetName(), call))
@@ -189,6 +198,7 @@ func (a *auditor) nodeChanged(change simcluster.Change) {
 	if change.Actor != "" {
 		a.lastAct = time.Now()
 	}
+	a.judgeHold(change.Actor, before, after)
 	gained := func(key string) bool { return hasTaint(after, key) && !hasTaint(before, key) }
 	switch {
 	case change.Actor == "":
@@ -221,10 +231,15 @@ func (a *auditor) podChanged(s *simcluster.Store, change simcluster.Change, pod 
 	before, _ := change.Old.(*corev1.Pod)
 	after, _ := change.New.(*corev1.Pod)
 	a.recordPod(before, after)
+	a.noteBinding(s, before, after)
 	if change.Actor == "" {
 		return
 	}
 	a.lastAct = time.Now()
+	if after != nil && after.DeletionTimestamp == nil {
+		a.judgePatch(change.Actor, before, after)
+		return
+	}
 	a.world.saw(eviction)
 	a.checkBudget(s, before)
 	a.world.note("%s evicts %s from %s", change.Actor, pod.Name, pod.Spec.NodeName)

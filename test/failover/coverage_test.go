@@ -36,6 +36,19 @@ const (
 	heldByQuota
 	purchaseUnderQuota
 	pauseWaitedOut
+	nodeHeld
+	podSteered
+	podSteeredAgain
+	landedOnHeldNode
+	liftedBound
+	liftedAtDeadline
+	liftedRefused
+	liftedLeftover
+	liftedOnStop
+	takeoverWhileHeld
+	liftedBySuccessor
+	liftedWithSteeringOff
+	steeringFailed
 	eventKinds
 )
 
@@ -65,6 +78,20 @@ var events = [eventKinds]struct {
 	heldByQuota:        {"queues: a quota holds pods back", 10},
 	purchaseUnderQuota: {"queues: a purchase leaves out pods that are over their quota", 9},
 	pauseWaitedOut:     {"a pause after a failed replacement or drain is waited out", 1},
+
+	nodeHeld:              {"steering: a node is held", 0},
+	podSteered:            {"steering: a pod is steered", 0},
+	podSteeredAgain:       {"steering: a pod is steered again", 0},
+	landedOnHeldNode:      {"steering: a pod lands on its node while that is held", 0},
+	liftedBound:           {"steering: a hold is lifted as its pods are bound", 0},
+	liftedAtDeadline:      {"steering: a hold is lifted at its deadline", 0},
+	liftedRefused:         {"steering: a hold is lifted as a patch is refused", 0},
+	liftedLeftover:        {"steering: a leftover is lifted", 0},
+	liftedOnStop:          {"steering: an agent lifts a hold as it stops", 0},
+	takeoverWhileHeld:     {"steering: the leader changes while a node is held", 0},
+	liftedBySuccessor:     {"steering: an agent lifts another's hold", 0},
+	liftedWithSteeringOff: {"steering: an agent that does not steer lifts a hold", 0},
+	steeringFailed:        {"steering: a purchase counts as a failure", 0},
 }
 
 func (w *world) saw(e event) {

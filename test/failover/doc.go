@@ -2,14 +2,16 @@
 // time. It kills each of them at any step, and drops, repeats and delays their messages, with two
 // servers and with agents that go on running after they are deposed. An auditor watches every
 // write to the cluster and to the cloud. Each seed draws whether it has pods of many sizes,
-// disruption budgets, replacements, the utilisation policy, queues, waves and a warm standby. A run
-// counts how often each of these and each fault occurs, and fails if one is too rare.
+// disruption budgets, replacements, the utilisation policy, queues, waves and a warm standby, and
+// whether both agents steer, one or neither. A run counts how often each of these and each fault
+// occurs, and fails if one is too rare.
 //
 // audit_test.go lists the properties, and sabotage_test.go shows that each can fail. A purchase is
 // held to the pods that its server had been told of and the machines that the cloud really had.
 // After the last fault the cluster has ten minutes to reach the right state, and must stay in it.
 // Where Plimsoll pauses for hours after a failed replacement or a stalled drain, the ten minutes
-// start again when the pause has ended.
+// start again when the pause has ended. A held node must open by its deadline whenever a leader can
+// reach the API server, in the storm too.
 //
 // PLIMSOLL_SEEDS chooses the seeds: a count, as in 10000, or a range, as in 2000-2999. A seed fixes
 // the settings, the groups and the odds of each fault. It does not fix the order in which Go runs

@@ -6,6 +6,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
 
 type fault int
@@ -30,6 +32,9 @@ const (
 	refuseDeletion
 	crashMachine
 	landOnTaint
+	refusePatch
+	killHolder
+	stopHolder
 	faultKinds
 )
 
@@ -57,6 +62,9 @@ var faults = [faultKinds]struct {
 	refuseDeletion: {"refuse a deletion", 0.4},
 	crashMachine:   {"crash a machine", 0.1},
 	landOnTaint:    {"land a pod as the taint does", 0.8},
+	refusePatch:    {"refuse a pod's patch", 0.3},
+	killHolder:     {"kill an agent that holds a node", 0.5},
+	stopHolder:     {"tell an agent that holds a node to stop", 0.3},
 }
 
 var errLost = status.Error(codes.Unavailable, "the connection was lost")
@@ -92,6 +100,24 @@ func (w *world) strikes(f fault, what string) bool {
 	defer w.mu.Unlock()
 	w.injected[f]++
 	return true
+}
+
+// harassHolder may end an agent soon after it has held a node. Chance alone would seldom hit that time.
+func (w *world) harassHolder(name string) {
+	p := w.agentNamed(name)
+	if p == nil {
+		return
+	}
+	var end func()
+	switch {
+	case w.strikes(killHolder, name):
+		end = p.kill
+	case w.strikes(stopHolder, name):
+		end = p.stop
+	default:
+		return
+	}
+	w.later(min(w.between(0, w.variety.start+time.Second), stormLength-time.Since(w.began)), func(*simcluster.Store) { end() })
 }
 
 // exchange carries one request of a process to its peer, and the reply back. A request that is

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	"github.com/plimsoll-dev/plimsoll/providers/kit"
@@ -33,8 +35,41 @@ type process struct {
 	// service is its gRPC service, if it has one.
 	service any
 
+	// These are an agent's. stop is its SIGTERM.
+	steers   bool
+	stop     func()
+	stopping atomic.Bool
+	metrics  agentMetrics
+
 	mu    sync.Mutex
 	thaws time.Time
+	// hindered is when it last lost time or an answer on its way to the API server, and waits counts the calls that may be doing so.
+	hindered time.Time
+	waits    int
+}
+
+// mayWait begins a call to the API server. One that no fault strikes takes no time.
+func (p *process) mayWait() (done func(failed bool)) {
+	began := time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.waits++
+	return func(failed bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.waits--; failed || time.Now().After(began) {
+			p.hindered = time.Now()
+		}
+	}
+}
+
+func (p *process) hinderedUntil() time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waits > 0 {
+		return time.Now()
+	}
+	return latest(p.hindered, p.thaws)
 }
 
 // step is called before and after all that a process does to the outside. It may kill the process
@@ -64,9 +99,17 @@ func (w *world) startProcesses() {
 	for _, letter := range "ab" {
 		w.servers = append(w.servers, w.supervise("server-"+string(letter), killServer, w.runServer))
 	}
-	for _, letter := range "ab" {
-		w.agents = append(w.agents, w.supervise("agent-"+string(letter), killAgent, w.runAgent))
-	}
+	agents := make([]*slot, 2)
+	// Nothing is written before the list is complete, since the auditor reads it.
+	w.cluster.With(func(*simcluster.Store) {
+		for i, letter := range "ab" {
+			agents[i] = w.supervise("agent-"+string(letter), killAgent, func(p *process, ready func()) {
+				p.steers = i >= len(agents)-w.variety.steerers
+				w.runAgent(p, ready)
+			})
+		}
+		w.agents = agents
+	})
 }
 
 // supervise keeps a process running. run calls ready once the process can be reached.
@@ -116,6 +159,16 @@ func (s *slot) reach() *process {
 	return nil
 }
 
+// agentNamed returns nil once that life has ended.
+func (w *world) agentNamed(name string) *process {
+	for _, s := range w.agents {
+		if p := s.reach(); p != nil && p.name == name {
+			return p
+		}
+	}
+	return nil
+}
+
 func (w *world) runPlugin(p *process, ready func()) {
 	p.service = kit.NewService(backend{p})
 	ready()
@@ -135,15 +188,34 @@ func (w *world) runServer(p *process, ready func()) {
 }
 
 func (w *world) runAgent(p *process, ready func()) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	var registerer prometheus.Registerer
+	countLifts := func() {}
+	if w.variety.steerers > 0 {
+		p.metrics = agentMetrics{prometheus.NewRegistry()}
+		registerer, countLifts = p.metrics, sync.OnceFunc(func() { w.countLifts(p.metrics) })
+	}
+	defer countLifts()
+	p.stop = func() {
+		countLifts() // Those that it makes from now on are counted apart.
+		p.stopping.Store(true)
+		cancel()
+	}
 	ready()
 	client := must(w.cluster.Client(p.name, func(api http.RoundTripper) http.RoundTripper { return newAPILink(p, api) }))
 	removals := w.settings.MaxScaleDownParallelism
 	if w.sabotage == tightAgent {
 		removals = 1
 	}
-	err := agent.Run(p.ctx, agent.Config{
+	timeout := w.variety.timeout
+	if w.sabotage == patientAgent {
+		timeout *= 3
+	}
+	err := agent.Run(ctx, agent.Config{
 		Client: client, Conn: serverConn{from: p}, Identity: p.name, LeaseDuration: leaseDuration,
 		MaxConcurrentRemovals: removals, NoWarmStandby: !w.variety.warm,
+		Steering: p.steers, SteeringTimeout: timeout, Metrics: registerer,
 		// Nothing reads the status, and writing it would take a fifth of the time.
 		NoStatus: true,
 	})

@@ -90,7 +90,8 @@ func broken(p property, format string, args ...any) *violation {
 
 func (c census) taintLeft() *violation {
 	for _, node := range c.nodes {
-		if hasTaint(node, keys.ToBeDeletedTaint) || hasTaint(node, keys.DeletionCandidateTaint) || hasTaint(node, keys.EscalatorTaint) {
+		if hasTaint(node, keys.ToBeDeletedTaint) || hasTaint(node, keys.DeletionCandidateTaint) || hasTaint(node, keys.EscalatorTaint) ||
+			hasTaint(node, keys.HoldTaint) {
 			return broken(leavesNoTaint, "%s has %v", node.Name, node.Spec.Taints)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -21,24 +24,30 @@ import (
 type sabotage string
 
 const (
-	intact        sabotage = ""
-	privateLedger sabotage = "an agent keeps its ledger to itself"
-	relativeGrow  sabotage = "the plugin ignores the target that a growth starts from"
-	doubleVision  sabotage = "the server sees every pending pod twice"
-	blindLook     sabotage = "the live look at a node finds no pods"
-	noLimits      sabotage = "the server is not told the cluster's limit"
-	noQuota       sabotage = "the server is not told the queue's quota"
-	tightAgent    sabotage = "the agent allows fewer removals than the server"
-	stickyTaints  sabotage = "taints cannot be taken off"
-	noHeaders     sabotage = "a growth is not tied to the plugin's process"
-	oneTooMany    sabotage = "the plugin adds one machine more than it is asked for"
-	noEvictionAPI sabotage = "pods are deleted by an agent that knows of no budget"
-	noScaleDown   sabotage = "the server removes no node"
-	noReplacing   sabotage = "the server replaces no node"
-	noPolicy      sabotage = "the server is not told of the policy"
-	stickyNodes   sabotage = "Node objects cannot be deleted"
-	restless      sabotage = "the server proposes a new ledger in every round"
-	noRestarts    sabotage = "what is killed stays dead"
+	intact         sabotage = ""
+	privateLedger  sabotage = "an agent keeps its ledger to itself"
+	relativeGrow   sabotage = "the plugin ignores the target that a growth starts from"
+	doubleVision   sabotage = "the server sees every pending pod twice"
+	blindLook      sabotage = "the live look at a node finds no pods"
+	noLimits       sabotage = "the server is not told the cluster's limit"
+	noQuota        sabotage = "the server is not told the queue's quota"
+	tightAgent     sabotage = "the agent allows fewer removals than the server"
+	stickyTaints   sabotage = "taints cannot be taken off"
+	noHeaders      sabotage = "a growth is not tied to the plugin's process"
+	oneTooMany     sabotage = "the plugin adds one machine more than it is asked for"
+	noEvictionAPI  sabotage = "pods are deleted by an agent that knows of no budget"
+	noScaleDown    sabotage = "the server removes no node"
+	noReplacing    sabotage = "the server replaces no node"
+	noPolicy       sabotage = "the server is not told of the policy"
+	stickyNodes    sabotage = "Node objects cannot be deleted"
+	restless       sabotage = "the server proposes a new ledger in every round"
+	noRestarts     sabotage = "what is killed stays dead"
+	patientAgent   sabotage = "the agent's steering timeout is three times too long"
+	stickyHolds    sabotage = "holds cannot be lifted"
+	blindTaints    sabotage = "a node's patch is not tied to its version"
+	oneValue       sabotage = "every hold has the same value"
+	blindPatches   sabotage = "a pod's patch tests nothing"
+	echoingPatches sabotage = "a pod's patch tests nothing, and lands many times"
 )
 
 func TestEveryPropertyCanFail(t *testing.T) {
@@ -64,6 +73,12 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		{followsPolicy, noPolicy},
 		{leavesNoOrphan, stickyNodes},
 		{goesQuiet, restless},
+		{liftsInTime, patientAgent},
+		{staysOpen, stickyHolds},
+		{holdsOnlyNew, blindTaints},
+		{holdsOnce, oneValue},
+		{patchesWithCare, blindPatches},
+		{patchesWithinLimit, echoingPatches},
 	} {
 		broken, by := c.broken, c.by
 		t.Run(string(broken)+"/"+string(by), func(t *testing.T) {
@@ -114,20 +129,43 @@ func (s sabotage) api(api http.RoundTripper) http.RoundTripper {
 		case s == noEvictionAPI && strings.HasSuffix(r.URL.Path, "/eviction"):
 			r = r.Clone(r.Context())
 			r.Method, r.URL.Path, r.Body = http.MethodDelete, path.Dir(r.URL.Path), nil
-		case s == stickyTaints && r.Method == http.MethodPatch && !addsTaint(r),
+		case s == stickyTaints && patches(r, "nodes") && !strings.Contains(bodyOf(r), "NoSchedule"),
+			s == stickyHolds && patches(r, "nodes") && !strings.Contains(bodyOf(r), keys.HoldTaint),
 			s == stickyNodes && r.Method == http.MethodDelete:
 			return nil, errLost
+		case s == blindTaints && patches(r, "nodes"):
+			r = rewritten(r, `"resourceVersion":"\d+"`, "")
+		case s == oneValue && patches(r, "nodes"):
+			r = rewritten(r, `(`+keys.HoldTaint+`","value":")\w+`, "${1}same")
+		case s == blindPatches && patches(r, "pods"):
+			r = untested(r)
+		case s == echoingPatches && patches(r, "pods"):
+			for range hold.MaxPerPod {
+				if response, err := api.RoundTrip(untested(r)); err == nil {
+					response.Body.Close()
+				}
+			}
+			r = untested(r)
 		}
 		return api.RoundTrip(r)
 	})
 }
 
-func addsTaint(r *http.Request) bool {
-	var patch strings.Builder
-	if body, err := r.GetBody(); err == nil {
-		must(io.Copy(&patch, body))
-	}
-	return strings.Contains(patch.String(), "NoSchedule")
+func patches(r *http.Request, resource string) bool {
+	return r.Method == http.MethodPatch && path.Base(path.Dir(r.URL.Path)) == resource
+}
+
+func bodyOf(r *http.Request) string { return string(must(io.ReadAll(must(r.GetBody())))) }
+
+func rewritten(r *http.Request, pattern, replacement string) *http.Request {
+	r = r.Clone(r.Context())
+	r.Body = io.NopCloser(strings.NewReader(regexp.MustCompile(pattern).ReplaceAllString(bodyOf(r), replacement)))
+	return r
+}
+
+// untested turns the patch of a pod that has tolerations into a plain addition to their end.
+func untested(r *http.Request) *http.Request {
+	return rewritten(r, `^.*"op":"replace","path":"/spec/tolerations/\d+"`, `[{"op":"add","path":"/spec/tolerations/-"`)
 }
 
 func (s sabotage) providerRequest(w *world, request any) {

@@ -2,7 +2,9 @@ package failover
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/plimsoll-dev/plimsoll/clients/agent"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 )
 
@@ -22,11 +24,23 @@ type variety struct {
 	waves bool
 	// warm lets the standby watch the cluster.
 	warm bool
+	// steerers is how many of the two agents steer, and timeout their deadline.
+	steerers int
+	timeout  time.Duration
+	// start is how long a node takes from registering to Ready.
+	start time.Duration
 }
 
 func varietyOf(seed uint64, d *dice) variety {
 	v := variety{sizes: d.below(4) > 0, budgets: d.below(3) > 0, replacement: d.below(3) == 0, policy: d.below(3) == 0, queues: d.below(3) == 0}
 	v.warm = seed%2 == 0
+	v.start, v.timeout = d.between(0, 3*time.Second), agent.DefaultSteeringTimeout
+	if d.below(2) == 0 {
+		v.steerers = 2 - d.below(3)/2
+		// The shortest starts lose the race to hold a node, and the longest outlast a failover.
+		v.start = d.between(0, []time.Duration{3 * time.Second, 15 * time.Second, 45 * time.Second}[d.below(3)])
+		v.timeout = []time.Duration{3 * time.Second, v.timeout}[d.below(2)]
+	}
 	// Waves cost the most to run, and neither a queue's pods nor the policy's slack are bought in them.
 	if seed%20 == 5 {
 		v.waves, v.policy, v.queues = true, false, false

@@ -27,6 +27,8 @@ type app struct {
 	size       int
 	// queue is empty for pods of the default scheduler.
 	queue string
+	// unsteered pods opt out. tolerant ones come with a toleration, and so take another kind of patch.
+	unsteered, tolerant bool
 }
 
 // podSizes run from half a CPU to a whole node.
@@ -35,7 +37,7 @@ var podSizes = []int{2, 3, 4, 5, 6, 7, 8, 10, 12, nodeSize}
 func (w *world) chooseApps() {
 	for _, pool := range pools() {
 		for i := range 3 {
-			a := app{name: fmt.Sprint(pool, "-", i), pool: pool, size: cpu}
+			a := app{name: fmt.Sprint(pool, "-", i), pool: pool, size: cpu, unsteered: w.below(20) == 0, tolerant: i > 0}
 			if w.variety.sizes {
 				a.size = podSizes[w.below(len(podSizes))]
 			}
@@ -54,6 +56,12 @@ func (a app) replicaSet() *appsv1.ReplicaSet {
 	if a.queue != "" {
 		set.Spec.Template.Spec.SchedulerName = keys.YuniKornScheduler
 		set.Spec.Template.Annotations = map[string]string{keys.YuniKornQueue: a.queue, keys.YuniKornAppID: a.name}
+	}
+	if a.unsteered {
+		metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, keys.Steer, "false")
+	}
+	if a.tolerant {
+		set.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}
 	}
 	return set
 }

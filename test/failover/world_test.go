@@ -82,7 +82,7 @@ func simulate(seed uint64, sabotage sabotage) *world {
 	w.note("the seed has %+v and %+v", w.variety, w.apps)
 	w.cloud, w.audit = newCloud(w), newAuditor(w)
 	w.cluster = simcluster.New(simcluster.Options{
-		NodeStart: w.between(0, 3*time.Second),
+		NodeStart: w.variety.start,
 		Bind:      w.between(0, longestBind),
 		PodStart:  w.between(0, 5*time.Second),
 		PodStop:   w.between(0, 10*time.Second),

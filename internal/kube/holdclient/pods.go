@@ -73,13 +73,12 @@ type operation struct {
 }
 
 // steeringPatch is a JSON patch, since the list is atomic. It does not test the pod's version, which
-// changes whenever the scheduler tries again.
+// changes whenever the scheduler tries again. To the API server, a field that is missing equals null.
 func steeringPatch(pod Pod, toleration corev1.Toleration) []operation {
 	const list = "/spec/tolerations"
 	tests := []operation{{"test", "/metadata/uid", pod.UID}, {"test", "/spec/nodeName", nil}}
 	if pod.Tolerations == 0 {
-		// The API server lets no toleration be taken away, so this cannot overwrite one.
-		return append(tests, operation{"add", list, []corev1.Toleration{toleration}})
+		return append(tests, operation{"test", list, nil}, operation{"add", list, []corev1.Toleration{toleration}})
 	}
 	// No operation tests a length, so a marker goes on the end, and must turn up where the end should be.
 	end := list + "/" + strconv.Itoa(pod.Tolerations)
