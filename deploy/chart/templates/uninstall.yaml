@@ -17,7 +17,7 @@ metadata:
   {{- include "plimsoll.metadata" $this | nindent 2 }}
   annotations: {{ toJson (merge (dict "helm.sh/hook-weight" "1") $hook) }}
 spec:
-  activeDeadlineSeconds: 60
+  activeDeadlineSeconds: 120
   template:
     metadata:
       labels:

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/holdclient"
@@ -50,7 +51,7 @@ func (s site) pendingPod(name string, change func(*corev1.Pod)) holdclient.Pod {
 	}
 	change(pod)
 	pod = must(s.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(s.t.Context(), pod, metav1.CreateOptions{}))
-	return holdclient.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), HasTolerations: len(pod.Spec.Tolerations) > 0}
+	return holdclient.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID), Tolerations: len(pod.Spec.Tolerations)}
 }
 
 func TestThePolicyLetsTheAgentAddOneTolerationAndNothingElse(t *testing.T) {
@@ -58,11 +59,12 @@ func TestThePolicyLetsTheAgentAddOneTolerationAndNothingElse(t *testing.T) {
 	check(t, s.InstallAccounts(ctx))
 	agent := must(kubeclient.Connect(must(s.KubeconfigFor(ctx, rig.Namespace, "plimsoll-agent"))))
 	pending := s.pendingPod("pending", func(*corev1.Pod) {})
-	patch := func(operations ...string) error {
-		_, err := agent.CoreV1().Pods(pending.Namespace).Patch(ctx, pending.Name, types.JSONPatchType,
+	patchAs := func(client kubernetes.Interface, pod holdclient.Pod, operations ...string) error {
+		_, err := client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.JSONPatchType,
 			[]byte("["+strings.Join(operations, ",")+"]"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
+	patch := func(operations ...string) error { return patchAs(agent, pending, operations...) }
 	refusal := func(err error, words string) error {
 		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), words) {
 			return errors.Join(fmt.Errorf("want a refusal that says %q", words), err)
@@ -104,15 +106,16 @@ func TestThePolicyLetsTheAgentAddOneTolerationAndNothingElse(t *testing.T) {
 	}
 
 	bound := s.pendingPod("bound", func(pod *corev1.Pod) { pod.Spec.NodeName = "somewhere" })
-	check(t, refusal(holdclient.Steer(ctx, agent, bound, 7), "a pod that has a node"))
+	check(t, refusal(patchAs(agent, bound, good), "a pod that has a node"))
 	optedOut := s.pendingPod("opted-out", func(pod *corev1.Pod) { pod.Annotations = map[string]string{keys.Steer: "false"} })
 	check(t, refusal(holdclient.Steer(ctx, agent, optedOut, 7), "opted out"))
 	for n := range uint64(hold.MaxPerPod) {
 		check(t, holdclient.Steer(ctx, agent, pending, ^n))
+		pending.Tolerations++
 	}
 	check(t, refusal(holdclient.Steer(ctx, agent, pending, 7), "eight times"))
 	// Nobody else is bound by it.
-	check(t, holdclient.Steer(ctx, s.Client, bound, 7))
+	check(t, patchAs(s.Client, bound, good))
 
 	policy := must(s.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies().List(ctx, metav1.ListOptions{})).Items[0]
 	if checked := policy.Status.TypeChecking; checked != nil && len(checked.ExpressionWarnings) > 0 {
@@ -126,6 +129,7 @@ func TestUninstallingLiftsTheHolds(t *testing.T) {
 	s.addNode("held", map[string]string{})
 	must(s.upgrade("{}"))
 	must(s.Kubectl(ctx, "taint", "node", "held", "dedicated=batch:NoSchedule", keys.HoldTaint+"=abc:NoSchedule"))
+	must(rig.Build(ctx, "plimsoll")) // The Job has a deadline.
 	uninstalled := make(chan error, 1)
 	go func() {
 		_, err := rig.Output(ctx, must(rig.Program(ctx, "helm")), "uninstall", "plimsoll", "--kubeconfig="+s.Kubeconfig, "--namespace="+rig.Namespace)
