@@ -10,8 +10,10 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision"
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/files/config"
 	"github.com/plimsoll-dev/plimsoll/internal/files/groupfile"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/kinds"
 	"github.com/plimsoll-dev/plimsoll/internal/testing/workload"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -76,7 +78,7 @@ func BenchmarkWarm(b *testing.B) {
 	delta, groups, s := generated(b, "steady", 1)
 	cluster := decision.NewCluster()
 	must(b, cluster.Apply(delta))
-	_, ledger, err := decision.Decide(cluster, groups, s, nil, benchNow)
+	_, last, err := decision.Decide(cluster, groups, s, nil, benchNow)
 	must(b, err)
 	change := new(pb.Delta)
 	for n := range 100 {
@@ -84,7 +86,45 @@ func BenchmarkWarm(b *testing.B) {
 	}
 	for b.Loop() {
 		must(b, cluster.Apply(change))
-		_, ledger, err = decision.Decide(cluster, groups, s, ledger, benchNow)
+		_, last, err = decision.Decide(cluster, groups, s, last, benchNow)
 		must(b, err)
+	}
+}
+
+// BenchmarkOnTheWay measures a quiet round while the machines for 50,000 pods boot. With steering each pod has its place.
+func BenchmarkOnTheWay(b *testing.B) {
+	spread := func(n int, pod *pb.Pod) {
+		if n%120 < 30 {
+			pod.Spec.Constraints = &pb.Constraints{Spreads: []*pb.Spread{{MaxSkew: 1, TopologyKey: keys.Zone, Selector: ofApp(pod.GetOwnerName())}}}
+		}
+	}
+	for _, shape := range []struct {
+		name string
+		edit func(int, *pb.Pod)
+	}{{"services", nil}, {"labels", ownLabel}, {"spread", spread}} {
+		for _, steered := range []bool{false, true} {
+			b.Run(fmt.Sprintf("pods=%s/steered=%t", shape.name, steered), func(b *testing.B) {
+				w := newWorld(b)
+				if w.settings.ScaleUpWaves, w.settings.MaxNodesPerScaleUp = 1, 0; steered {
+					w.steering()
+				}
+				for _, zone := range []string{"x", "y", "z"} {
+					g := w.group(zone, 32, 1)
+					g.MaxSize, g.Template.Labels[keys.Zone] = 5000, zone
+				}
+				w.burst(50_000, 120, shape.edit)
+				w.buyAll()
+				w.wantRest()
+				var plan *pb.Plan
+				for b.Loop() {
+					var err error
+					plan, _, err = decision.Decide(w.cluster, w.groups, w.settings, w.ledger, w.now)
+					must(b, err)
+				}
+				b.ReportMetric(float64(len(plan.GetPlacements())), "placed")
+				b.ReportMetric(float64(len(w.ledger.GetSteering().GetSets())), "sets")
+				b.ReportMetric(float64(ledger.Measure(w.ledger).Stored), "stored-B")
+			})
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/scaleup"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/aside"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -35,6 +36,9 @@ func (c *Cluster) ExplainPod(in Input, name string) (*pb.PodExplanation, error) 
 			rule, detail := sim.Explain(needs, node)
 			if why := c.index.WhySetAside(pb.Kind_KIND_NODE, index.Key{Name: node.Name}); why != "" && rule == fit.Cordon {
 				detail = "the node " + aside.Words(why)
+			}
+			if held := node.Host.Node.GetHold(); rule == fit.Fits && held != 0 && held != pod.Hold && sim.Repels(needs, clusterstate.HoldTaint()) {
+				rule, detail = fit.Taint, "it is held for other pods by the taint "+keys.HoldTaint
 			}
 			explanation.Nodes = append(explanation.Nodes, &pb.Verdict{Name: node.Name, Fits: rule == fit.Fits, Rule: string(rule), Detail: detail})
 		}
@@ -104,18 +108,24 @@ func (r *round) summary(pod *index.Pod, explanation *pb.PodExplanation) string {
 	return strings.TrimSpace("It " + fate + ". " + r.steered(pod) + queue)
 }
 
-// steered is a sentence on the hold that a pending pod has the toleration of, or nothing.
+// steered is a sentence on the hold in which a pending pod has its place, or nothing.
 func (r *round) steered(pod *index.Pod) string {
-	for _, h := range r.state.Holds {
-		switch {
-		case h.ID != pod.Hold || h.Unheld() != "":
-		case h.Node != nil:
-			return "It is steered to node " + h.Node.Name + ". "
-		default:
-			return "It is steered to a node of group " + h.Group.Name + ", which will be held for it. "
-		}
+	at := slices.IndexFunc(r.holds, func(plan clusterstate.HoldPlan) bool { return slices.Contains(plan.Pods, pod) })
+	if at < 0 {
+		return ""
 	}
-	return ""
+	switch h := r.holds[at].Hold; {
+	case h.Unheld() != "":
+		return "Its node is not held for it: " + h.Unheld() + ". "
+	case h.Opened():
+		return ""
+	case h.ID != pod.Hold:
+		return "It has a place in that node's hold, and has yet to be given the toleration. "
+	case h.Node != nil:
+		return "It is steered to node " + h.Node.Name + ". "
+	default:
+		return "It is steered to a node of group " + h.Group.Name + ", which will be held for it. "
+	}
 }
 
 // fate puts in words what the plan has for a pod, or nothing.

@@ -24,6 +24,7 @@ type round struct {
 
 	demand  demand.List
 	packer  *scaleup.Packer
+	holds   []clusterstate.HoldPlan
 	planner *disruption.Planner
 }
 
@@ -90,7 +91,7 @@ func (r *round) recordPacking() {
 	result := r.packer.Result()
 	r.grow(result)
 	r.recorder.SetPurchases(result.Purchases)
-	r.recorder.SetHolds(result.Holds)
+	r.holds = r.recorder.SetHolds(result.Holds)
 	r.recorder.SetPriorities(r.priorities.Text)
 	r.plan.UnhelpedPods = append(r.plan.UnhelpedPods, r.demand.Unhelped()...)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/decision/settings"
 	"github.com/plimsoll-dev/plimsoll/internal/process/pace"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	providerpb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // quietAgent is connected to a server that starts no round by itself for an hour.
@@ -107,6 +108,33 @@ func TestWhichChangesStartARound(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestANodeThatAwaitsAHoldStartsARoundAtOnce(t *testing.T) {
+	for name, tc := range map[string]struct {
+		features []pb.Feature
+		node     *pb.Node
+		want     time.Duration
+	}{
+		"not Ready":            {[]pb.Feature{pb.Feature_FEATURE_STEERING}, &pb.Node{Name: "a-0"}, 0},
+		"Ready but tainted":    {[]pb.Feature{pb.Feature_FEATURE_STEERING}, &pb.Node{Name: "a-0", Ready: true, Taints: []*providerpb.Taint{{Key: "k"}}}, 0},
+		"held already":         {[]pb.Feature{pb.Feature_FEATURE_STEERING}, &pb.Node{Name: "a-0", Hold: 7}, -1},
+		"too late to be held":  {[]pb.Feature{pb.Feature_FEATURE_STEERING}, &pb.Node{Name: "a-0", Ready: true}, pace.BatchQuiet},
+		"with no agent for it": {nil, &pb.Node{Name: "a-0"}, -1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := cluster("c", newCloud(group("a", 0)).as(t, "p"))
+			c.Settings.ScanInterval = time.Hour
+			a := start(t, c).connect(opening{hello: &pb.Hello{Features: tc.features}, snapshot: pods(pending("web", "a"))})
+			pass(time.Minute)
+			if steered := len(a.stored().GetSteering().GetSets()) > 0; steered != (tc.features != nil) {
+				t.Errorf("%s: the ledger is %v", name, a.stored())
+			}
+			if got := firstRoundAfter(a, func() { a.change(&pb.Delta{Nodes: []*pb.Node{tc.node}}) }); got != tc.want {
+				t.Errorf("a node that is %s started a round after %v, want %v", name, got, tc.want)
+			}
+		})
 	}
 }
 

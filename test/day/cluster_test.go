@@ -31,6 +31,8 @@ type cluster struct {
 	services []string
 	// named counts the workloads, so that each has its own name.
 	named int
+	// steers is set if the agent holds new nodes for their pods.
+	steers bool
 }
 
 // shape is a group before it is written out.
@@ -76,6 +78,10 @@ func (d *day) drawCluster() {
 		d.drawCloud(g)
 	}
 	d.drawSettings()
+	if d.steers {
+		d.say("steering on")
+		d.Steer(true)
+	}
 	d.drawSystemPods()
 	for range d.between(3, 5) {
 		d.addService()
@@ -137,6 +143,10 @@ func (d *day) drawCloud(g *world.Group) {
 		g.Usual = world.Oddity{LateBy: 80 * time.Second, StartupTaints: []corev1.Taint{taint}}
 	case start == 2 && g.Listing.GetTemplate().GetLabels()[pool] != "":
 		g.Usual = world.Oddity{LateBy: 50 * time.Second, Late: []string{pool}}
+	}
+	// A node that registers Ready cannot be held.
+	if d.steers && !g.Usual.Unready {
+		g.Usual.Unready, g.Usual.ReadyAfter, g.Usual.LateBy = true, 20*time.Second, max(g.Usual.LateBy, 20*time.Second)
 	}
 	d.say("cloud %s boots in %s, starts in %s and shuts down in %s", name, g.Boot, g.Usual.LateBy, g.Shutdown)
 	switch name {

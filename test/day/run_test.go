@@ -27,6 +27,7 @@ const (
 	podsRun   property = "every pod that some group could hold gets a node"
 	nodesUsed property = "nothing is bought that stays unused"
 	nodesGo   property = "every node that could go does"
+	holdsStay property = "pods keep their places while nothing happens"
 	comesRest property = "the cluster comes to rest"
 )
 
@@ -53,6 +54,7 @@ type day struct {
 
 func newDay(seed uint64) *day {
 	d := &day{rng: rand.New(rand.NewPCG(seed, seed)), tally: map[situation]int{}}
+	d.steers = seed%2 == 0
 	d.drawCluster()
 	d.drawScript()
 	return d
@@ -61,7 +63,7 @@ func newDay(seed uint64) *day {
 // run ends with the day, or with the first step that breaks one of the properties.
 func (d *day) run(properties ...property) {
 	oracles := map[property]oracle{
-		podsRun: &pending{}, nodesUsed: newUnused(), nodesGo: &removable{}, comesRest: &rest{},
+		podsRun: &pending{}, nodesUsed: newUnused(), nodesGo: &removable{}, comesRest: &rest{}, holdsStay: &places{},
 	}
 	census := newCensus()
 	for d.now() < length {
@@ -91,7 +93,7 @@ func (d *day) run(properties ...property) {
 func moves(e world.Event) bool {
 	switch e.Kind {
 	case world.Called, world.Terminated, world.Registered, world.Started, world.NodeDeleted,
-		world.Bound, world.Finished, world.Evicted, world.Lost:
+		world.Bound, world.Finished, world.Evicted, world.Lost, world.Steered:
 		return true
 	default:
 		return false

@@ -17,11 +17,9 @@ import (
 // misconfigure has the decision run under settings that the world and the oracles know nothing of.
 func misconfigure(change func(*settings.Settings)) func(*day) {
 	return func(d *day) {
-		d.Decide = func(
-			c *decision.Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time,
-		) (*pb.Plan, *pb.Ledger, error) {
-			change(&s)
-			return decision.Decide(c, groups, s, last, now)
+		d.Decide = func(c *decision.Cluster, in decision.Input) (*pb.Plan, *pb.Ledger, error) {
+			change(&in.Settings)
+			return c.Decide(in)
 		}
 	}
 }
@@ -75,6 +73,18 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		},
 		"the ledger is written in vain": {
 			late(-time.Hour, func(d *day) { d.StartAgent() }), comesRest, "the ledger is still written",
+		},
+		"holds lose their places in every other round": {
+			func(d *day) {
+				d.Steer(true)
+				d.Decide = func(c *decision.Cluster, in decision.Input) (*pb.Plan, *pb.Ledger, error) {
+					plan, next, err := c.Decide(in)
+					if len(in.Ledger.GetSteering().GetSets()) > 0 {
+						next.Steering.Sets = nil
+					}
+					return plan, next, err
+				}
+			}, holdsStay, "the holds were",
 		},
 		"drains ignore the parallelism": {
 			func(d *day) {

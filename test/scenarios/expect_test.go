@@ -40,6 +40,16 @@ var queries = map[string]verb[query]{
 	"warnings": {"", warnings},
 	"revision": {"", func(s *scenario, _ string) (string, error) { return fmt.Sprint(s.Ledger().GetRevision()), nil }},
 
+	"explain":     {"POD", explain},
+	"fits":        {"POD", fits},
+	"holds":       {"[GROUP]", holds},
+	"places":      {"[GROUP]", places},
+	"held":        {"", held},
+	"tolerations": {"[WORKLOAD]", tolerations},
+	"landed":      {"", landed},
+	"steering":    {"", steeringStatus},
+
+	"steered": {"", history(world.Steered, func(e world.Event) string { return e.Subject })},
 	"writes":  {"", writes},
 	"calls":   {"", history(world.Called, func(e world.Event) string { return e.Text })},
 	"plans":   {"", history(world.Planned, func(e world.Event) string { return e.Subject + " " + e.Text })},
@@ -178,7 +188,7 @@ func taints(s *scenario, name string) (string, error) {
 		return "", err
 	}
 	short := map[string]string{
-		keys.ToBeDeletedTaint: "hard", keys.DeletionCandidateTaint: "soft", keys.EscalatorTaint: "escalator",
+		keys.ToBeDeletedTaint: "hard", keys.DeletionCandidateTaint: "soft", keys.EscalatorTaint: "escalator", keys.HoldTaint: "held",
 	}
 	var names []string
 	for _, taint := range node.Spec.Taints {
@@ -242,6 +252,23 @@ func backoff(s *scenario, group string) (string, error) {
 	}
 	_, err := s.Group(group)
 	return "", cmp.Or(planErr, err)
+}
+
+func explain(s *scenario, pod string) (string, error) {
+	explanation, err := s.ExplainPod(pod)
+	return explanation.GetSummary(), err
+}
+
+// fits lists the nodes that the explanation says would take the pod now.
+func fits(s *scenario, pod string) (string, error) {
+	explanation, err := s.ExplainPod(pod)
+	var names []string
+	for _, verdict := range explanation.GetNodes() {
+		if verdict.GetFits() {
+			names = append(names, verdict.GetName())
+		}
+	}
+	return list(names), err
 }
 
 func warnings(s *scenario, _ string) (string, error) {

@@ -42,7 +42,7 @@ func wantError(t *testing.T, err error, want string) {
 func TestBadTextNamesItsLine(t *testing.T) {
 	const object = "apply x\n-- x --\n"
 	for steps, want := range map[string]string{
-		"# note\n\nsleep 1m":                  `s.txtar:7: unknown step "sleep"; it can be annotate, `,
+		"# note\n\nsleep 1m":                  `s.txtar:7: unknown step "sleep"; it can be allow, annotate, `,
 		"wait":                                ":5: usage: wait DURATION",
 		"wait 1m 2m":                          ":5: usage: wait DURATION",
 		"wait soon":                           `:5: "soon" is not a duration`,
@@ -64,6 +64,9 @@ func TestBadTextNamesItsLine(t *testing.T) {
 		"cloud a grow=no":                     `:5: grow: "no" is not ok, refuse`,
 		"group a min=11":                      ":5: the minimum size 11 is above the maximum 10",
 		"machines a unready":                  ":5: late-by goes with",
+		"machines a ready-after=10s":          ":5: ready-after goes with unready",
+		"steering maybe":                      `:5: unknown value "maybe"; it can be off, on`,
+		"refuse all":                          `:5: unknown value "all"; it can be lifts, patches`,
 		"restart cloud":                       `:5: unknown value "cloud"`,
 		"set scale-up-waves=0":                ":5: scale-up-waves is 0",
 		"apply x":                             ":5: there is no section `-- x --`",

@@ -47,12 +47,17 @@ var commands = map[string]verb[command]{
 
 	"group":    {"GROUP OPTION...", onGroup(editGroup)},
 	"cloud":    {"GROUP OPTION...", onGroup(editCloud)},
+	"span":     {"GROUP ZONE...", span},
 	"machines": {"GROUP [OPTION...]", onGroup(editMachines)},
 
 	"stop":    {"server|agent|provider|scheduler", power(false)},
 	"start":   {"server|agent|provider|scheduler", power(true)},
 	"restart": {"server|agent|provider", power(true)},
 	"lose":    {"ledger", lose},
+
+	"steering": {"on|off", steering},
+	"refuse":   {"patches|lifts", refuse(true)},
+	"allow":    {"patches|lifts", refuse(false)},
 
 	"postdate":  {"DURATION", postdate},
 	"downgrade": {"agent", release(true)},
@@ -66,6 +71,17 @@ func release(first bool) command {
 		}
 		s.UseFirstRelease(first)
 		return nil
+	}
+}
+
+func steering(s *scenario, args []string) error {
+	return with(choice(map[string]bool{"on": true, "off": false}), s.Steer)(args[0])
+}
+
+func refuse(on bool) command {
+	return func(s *scenario, args []string) error {
+		writes := map[string]*bool{"patches": &s.RefusePatches, "lifts": &s.RefuseLifts}
+		return with(choice(writes), func(refused *bool) { *refused = on })(args[0])
 	}
 }
 
@@ -166,6 +182,14 @@ func onGroup(edit func(g *world.Group, args []string) error) command {
 	}
 }
 
+func span(s *scenario, args []string) error {
+	g, err := s.Group(args[0])
+	if err == nil {
+		s.Span(g, args[1:]...)
+	}
+	return err
+}
+
 func editGroup(g *world.Group, args []string) error {
 	amounts, template := corev1.ResourceList{}, g.Listing.GetTemplate()
 	price := func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
@@ -227,6 +251,7 @@ func editMachines(g *world.Group, args []string) error {
 		"label":          entry(odd.Labels),
 		"taint":          appendTo(taint, &odd.Taints),
 		"late-by":        into(duration, &odd.LateBy),
+		"ready-after":    into(duration, &odd.ReadyAfter),
 		"late":           appendTo(word, &odd.Late),
 		"startup-taint":  appendTo(taint, &odd.StartupTaints),
 		"unready":        into(present, &odd.Unready),
@@ -238,6 +263,9 @@ func editMachines(g *world.Group, args []string) error {
 	}
 	if starts := odd.Unready || len(odd.Late)+len(odd.StartupTaints) > 0; starts != (odd.LateBy > 0) {
 		return errors.New("late-by goes with late, startup-taint or unready")
+	}
+	if odd.ReadyAfter > 0 && !odd.Unready {
+		return errors.New("ready-after goes with unready")
 	}
 	if next == 0 {
 		g.Usual = odd

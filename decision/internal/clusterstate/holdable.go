@@ -12,7 +12,6 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
-	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 // The DaemonSet controller makes no pod for a node whose taint the template does not tolerate, so there
@@ -20,12 +19,39 @@ import (
 
 // Causes for not holding a node that need no operator.
 const (
-	UnheldAlike  = "the purchase is for very many pods that are all alike, which fill its nodes in any order"
+	UnheldAlike  = "the purchase is for very many like pods"
 	UnheldOptOut = "one of its pods has the annotation " + keys.Steer + `: "false"`
+	// unheldYet alone ends before the hold does.
+	unheldYet = "its group has lately failed to grow, and has launched no machine since"
 )
 
 // nodeCritical is the priority of the class system-node-critical.
 const nodeCritical = 2_000_001_000
+
+// Unheld says why the machine is not to be held in this round, or nothing if it is.
+func (m *Model) Unheld(machine Machine, pods []*index.Pod) string {
+	h := machine.Hold
+	if h != nil && h.Unheld() != "" && h.Unheld() != unheldYet {
+		// Its pods have missed their patches.
+		return h.Unheld()
+	}
+	why := m.WhyUnheld(machine, pods)
+	if why == "" && (h == nil || h.Node == nil && h.Unheld() == unheldYet) && m.inDoubt(machine.Group) {
+		return unheldYet
+	}
+	return why
+}
+
+// inDoubt reports whether the group may well fail again. Each try would use up one of the few
+// tolerations that a pod may be given.
+func (m *Model) inDoubt(g *Group) bool {
+	if g.record.GetBackoff() == nil && g.record.GetLapsedCalls() == 0 {
+		return false
+	}
+	m.Work.Spend(1 + (len(g.record.GetArrivals())+len(g.Nodes))/8)
+	return !slices.ContainsFunc(g.record.GetArrivals(), func(arrival *pb.Arrival) bool { return !arrival.GetFailed() }) &&
+		!slices.ContainsFunc(g.Nodes, func(node *Node) bool { return node.arrived })
+}
 
 // WhyUnheld says why the machine cannot be held for the pods, or nothing if it can.
 func (m *Model) WhyUnheld(machine Machine, pods []*index.Pod) string {
@@ -60,8 +86,7 @@ func (m *Model) repelledFrom(t *fit.Template) []*index.Pod {
 	if known {
 		return repelled
 	}
-	taint := hold.Taint(0)
-	held := &providerv1.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
+	held := HoldTaint()
 	for _, daemon := range m.daemons {
 		m.Work.Spend(2)
 		if needs := m.Needs(daemon); m.Repels(needs, held) && (m.daemonSetOf(daemon).GetProvidesDevices() || m.Admits(needs, t)) {

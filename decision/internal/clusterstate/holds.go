@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/fit"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -13,10 +15,6 @@ import (
 
 // A hold is made with its purchase, and belongs to no machine until one of its group registers. It
 // ends soon after that node has opened to all pods, or when the group expects too few machines.
-
-// Holds take no more of the ledger than holdsShare, and none is made once it is fuller than holdsBelow.
-// Together they stay under shedAbove.
-const holdsShare, holdsBelow ledger.Share = 0.2, 0.5
 
 // Hold says which pods one machine is for.
 type Hold struct {
@@ -35,6 +33,9 @@ func (h *Hold) Places() []*pb.Place { return h.record.GetPlaces() }
 // Unheld says why its node is not held, or is empty.
 func (h *Hold) Unheld() string { return h.record.GetUnheld() }
 
+// Opened reports whether its node has opened to all pods.
+func (h *Hold) Opened() bool { return h.record.GetOpened() != nil }
+
 // reconcileHolds gives the holds their nodes, and ends those that are over.
 func (s *State) reconcileHolds(last *pb.Ledger) {
 	if !s.Steering {
@@ -43,14 +44,14 @@ func (s *State) reconcileHolds(last *pb.Ledger) {
 	}
 	steering := cmp.Or(s.ledger.GetSteering(), new(pb.Steering))
 	s.ledger.Steering = steering
-	taken := map[*Node]bool{}
+	mendCounts(steering)
+	taken, used := map[*Node]bool{}, map[uint64]bool{0: true}
 	for _, set := range steering.GetSets() {
 		for _, record := range set.GetHolds() {
-			s.Work.Spend(5)
+			s.Work.Spend(5 + len(record.GetPlaces())/8)
 			h := &Hold{ID: hold.ID(set, record), Group: s.Group(record.GetGroup()), Node: s.Node(record.GetNode()), set: set, record: record}
-			lost := record.GetNode() != "" && (h.Node == nil || h.Node.Node.GetUid() != record.GetNodeUid() || taken[h.Node])
-			if h.Group != nil && h.Group.Template != nil && !h.Group.DryRun && !lost && s.within(hold.Lifetime, set.GetTime()) {
-				s.Holds, taken[h.Node] = append(s.Holds, h), true
+			if !used[h.ID] && !taken[h.Node] && h.stands() && s.within(hold.Lifetime, set.GetTime()) {
+				s.Holds, used[h.ID], taken[h.Node] = append(s.Holds, h), true, h.Node != nil
 			}
 		}
 	}
@@ -58,51 +59,88 @@ func (s *State) reconcileHolds(last *pb.Ledger) {
 	s.followLandings()
 	s.keepHolds(s.Holds)
 	s.judgeEndedSets()
-	s.MayHold = !s.steeringPaused() && last.GetShedSteps() == 0 && ledger.Within(last, holdsBelow)
+	s.roomToHold = sync.OnceValue(func() bool { return roomToHold(last) })
 }
+
+// stands reports whether the record makes sense, and its group and any node are still what they were.
+func (h *Hold) stands() bool {
+	// mostAlike is far more pods than any node runs.
+	const mostAlike = 1 << 16
+	absurd := func(place *pb.Place) bool { return place.GetCount() < 1 || place.GetCount() > mostAlike }
+	switch record := h.record; {
+	case h.Group == nil || h.Group.Template == nil || h.Group.DryRun || slices.ContainsFunc(record.GetPlaces(), absurd):
+		return false
+	case record.GetNode() == "":
+		return !record.GetSeen() && !h.Opened()
+	default:
+		return h.Node != nil && h.Node.Node.GetUid() == record.GetNodeUid() && h.Node.Group == h.Group
+	}
+}
+
+// MayHold reports whether new holds may be made.
+func (s *State) MayHold() bool { return s.Steering && !s.steeringPaused() && s.roomToHold() }
 
 func (s *State) giveArrivalsHolds(taken map[*Node]bool) {
 	for g, waiting := range s.waitingHolds() {
+		var nodes []*Node
+		var zones []string
 		for _, node := range g.Nodes {
-			if !node.arrived || taken[node] {
-				continue
+			if node.arrived && !taken[node] {
+				nodes, zones = append(nodes, node), append(zones, node.Platform.Zone)
 			}
-			if h := waiting.next(node.Platform.Zone); h != nil {
-				h.Node, h.record.Node, h.record.NodeUid = node, node.Name, node.Node.GetUid()
+		}
+		for i, h := range deal(waiting, zones, g.Upcoming) {
+			if h != nil {
+				h.Node, h.record.Node, h.record.NodeUid = nodes[i], nodes[i].Name, nodes[i].Node.GetUid()
 			}
 		}
 	}
 }
 
-// holdQueue is a group's holds that have no node, oldest first.
-type holdQueue []*Hold
-
-func (s *State) waitingHolds() map[*Group]*holdQueue {
-	queues := map[*Group]*holdQueue{}
+// waitingHolds returns each group's holds that have no node, oldest first.
+func (s *State) waitingHolds() map[*Group][]*Hold {
+	waiting := map[*Group][]*Hold{}
 	for _, h := range s.Holds {
 		if h.Node == nil {
-			queues[h.Group] = cmp.Or(queues[h.Group], new(holdQueue))
-			*queues[h.Group] = append(*queues[h.Group], h)
+			waiting[h.Group] = append(waiting[h.Group], h)
 		}
 	}
-	return queues
+	return waiting
 }
 
-// next takes the first hold that needs the zone, or else that needs none, or else the first of all.
-func (q *holdQueue) next(zone string) *Hold {
-	if len(*q) == 0 {
-		return nil
+// zone is empty if any will do.
+func (h *Hold) zone() string {
+	if len(h.Group.Zones) == 0 {
+		return ""
 	}
-	at := 0
-	if len((*q)[0].Group.Zones) > 0 {
-		if at = slices.IndexFunc(*q, func(h *Hold) bool { return h.record.GetZone() == zone }); at < 0 {
-			at = max(slices.IndexFunc(*q, func(h *Hold) bool { return h.record.GetZone() == "" }), 0)
+	return h.record.GetZone()
+}
+
+// deal gives machines in the zones one of a group's holds each, or nil: the first that needs the zone, or else
+// that needs none. One that needs another zone is given only if the machines still to come are too few for it.
+func deal(holds []*Hold, zones []string, toCome int) []*Hold {
+	dealt, byZone := make([]*Hold, len(zones)), map[string][]*Hold{}
+	for _, h := range holds {
+		byZone[h.zone()] = append(byZone[h.zone()], h)
+	}
+	given := map[*Hold]bool{}
+	for _, own := range []bool{true, false} {
+		for i, zone := range zones {
+			if !own {
+				zone = ""
+			}
+			if queue := byZone[zone]; dealt[i] == nil && len(queue) > 0 {
+				dealt[i], given[queue[0]], byZone[zone] = queue[0], true, queue[1:]
+			}
 		}
 	}
-	h := (*q)[at]
-	copy((*q)[1:], (*q)[:at])
-	*q = (*q)[1:]
-	return h
+	left := slices.DeleteFunc(slices.Clone(holds), func(h *Hold) bool { return given[h] })
+	for i := range dealt {
+		if dealt[i] == nil && len(left) > toCome {
+			dealt[i], left = left[0], left[1:]
+		}
+	}
+	return dealt
 }
 
 // Machine is a node of the model that is on its way or new.
@@ -125,15 +163,20 @@ func (m *Model) Machines() (machines []Machine) {
 	}
 	waiting, upcoming, spare := s.waitingHolds(), map[*Hold]Machine{}, []Machine(nil)
 	for _, g := range s.Groups {
-		for _, node := range m.Upcoming[g.ID] {
-			s.Work.Spend(5)
-			machine := Machine{Node: node, Group: g, Template: m.variantOf[node.ID].Template, Zone: m.variantOf[node.ID].Zone}
-			if waiting[g] != nil {
-				machine.Hold = waiting[g].next(machine.Zone)
-			}
-			if machine.Hold != nil {
-				upcoming[machine.Hold] = machine
-			} else if !g.DryRun {
+		nodes := m.Upcoming[g.ID]
+		if len(nodes) == 0 || g.DryRun {
+			continue
+		}
+		s.Work.Spend(5 * len(nodes))
+		zones := make([]string, len(nodes))
+		for i, node := range nodes {
+			zones[i] = m.variantOf[node.ID].Zone
+		}
+		for i, h := range deal(waiting[g], zones, 0) {
+			machine := Machine{Node: nodes[i], Group: g, Template: m.variantOf[nodes[i].ID].Template, Zone: zones[i], Hold: h}
+			if h != nil {
+				upcoming[h] = machine
+			} else {
 				spare = append(spare, machine)
 			}
 		}
@@ -142,8 +185,7 @@ func (m *Model) Machines() (machines []Machine) {
 		if machine, expected := upcoming[h]; expected {
 			machines = append(machines, machine)
 		} else if h.Node != nil {
-			template := cmp.Or(m.TemplateOf(h.Node), m.Templates[h.Group.ID])
-			machines = append(machines, Machine{Node: m.Nodes[h.Node.Rank], Group: h.Group, Template: template, Hold: h})
+			machines = append(machines, Machine{Node: m.Nodes[h.Node.Rank], Group: h.Group, Template: m.TemplateOf(h.Node), Hold: h})
 		}
 	}
 	return append(machines, spare...)
@@ -154,49 +196,61 @@ type HoldPlan struct {
 	// Hold is nil for a new one.
 	Hold  *Hold
 	Group *Group
+	// Pods are the pending ones that have its places.
+	Pods []*index.Pod
 	// The rest are as in [pb.Hold].
 	Zone, Unheld                    string
 	Places                          []*pb.Place
 	AwaitedTaints, AwaitedResources []string
 }
 
-// SetHolds replaces the holds. One that has a node stays until its pods have been counted.
-func (r *Recorder) SetHolds(plans []HoldPlan) {
+// SetHolds replaces the holds, and returns the plans that the ledger has room for, each with its hold.
+// One that has a node stays until its pods have been counted.
+func (r *Recorder) SetHolds(plans []HoldPlan) (recorded []HoldPlan) {
 	s := r.s
 	if !s.Steering {
-		return
+		return nil
 	}
 	// No two committed ledgers share these three.
 	id := ledger.Hash(fmt.Sprint(s.ledger.GetId(), "/", s.ledger.GetEpoch(), "/", s.ledger.GetRevision()))
-	set, kept := &pb.HoldSet{Id: id, Time: s.stamp()}, []*Hold(nil)
+	set, holds := &pb.HoldSet{Id: id, Time: s.stamp()}, []*Hold(nil)
+	made, grown := uint32(0), false
 	for _, plan := range plans {
-		record := &pb.Hold{Number: uint32(len(set.GetHolds())), Group: plan.Group.Name}
-		switch h := plan.Hold; {
-		case len(plan.Places) == 0 && (h == nil || h.Node == nil):
+		switch {
+		case len(plan.Places) == 0 && (plan.Hold == nil || plan.Hold.Node == nil):
 			continue
-		case h == nil:
-			set.Holds = append(set.Holds, record)
-		default:
-			record, kept = h.record, append(kept, h)
+		case plan.Hold == nil:
+			record := &pb.Hold{Number: made, Group: plan.Group.Name}
+			plan.Hold = &Hold{ID: hold.ID(set, record), Group: plan.Group, set: set, record: record}
+			made++
 		}
-		if record.GetNode() == "" {
-			record.Zone = plan.Zone
-		}
-		if record.GetOpened() == nil {
-			record.Places, record.Unheld = plan.Places, plan.Unheld
-			record.AwaitedTaints, record.AwaitedResources = plan.AwaitedTaints, plan.AwaitedResources
-		}
+		grown = plan.Hold.follow(plan) || grown
+		holds, recorded = append(holds, plan.Hold), append(recorded, plan)
 	}
-	s.keepHolds(kept)
+	if grown {
+		fitting := holdsThatFit(holds, made > 0)
+		holds, recorded = holds[:fitting], recorded[:fitting]
+	}
+	s.ledger.Steering.Sets = append(s.ledger.Steering.Sets, set)
+	s.keepHolds(holds)
 	s.judgeEndedSets()
-	steering := s.ledger.GetSteering()
-	for ; len(set.GetHolds()) > 0; set.Holds = set.Holds[:len(set.Holds)/2] {
-		if sets := append(slices.Clip(steering.GetSets()), set); ledger.Within(&pb.Ledger{Steering: &pb.Steering{Sets: sets}}, holdsShare) {
-			steering.Sets = sets
-			break
-		}
-	}
 	s.warnOfSteering()
+	return recorded
+}
+
+// follow writes the plan into the record, and reports whether that has grown.
+func (h *Hold) follow(plan HoldPlan) (grown bool) {
+	record := h.record
+	if h.Node == nil {
+		record.Zone = plan.Zone
+	}
+	if h.Opened() {
+		return false
+	}
+	grown = len(plan.Places) > len(record.GetPlaces()) || len(plan.Unheld) > len(record.GetUnheld())
+	record.Places, record.Unheld = plan.Places, plan.Unheld
+	record.AwaitedTaints, record.AwaitedResources = plan.AwaitedTaints, plan.AwaitedResources
+	return grown
 }
 
 // keepHolds drops all others from the ledger.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
@@ -25,7 +26,7 @@ const (
 
 // Why steering fails. None names an object, so that each is said once.
 const (
-	failedStartup = "held nodes did not come up, so something that they need may not tolerate the taint " + keys.HoldTaint
+	failedStartup = "held nodes did not come up in time, and something that they need may not tolerate the taint " + keys.HoldTaint
 	failedRace    = "new nodes were Ready before the agent could hold them, or it may not taint them"
 	failedPatch   = "pods did not get their toleration; the agent's log says what refused it"
 	failedBinding = "the scheduler did not bind pods to their nodes by the deadline"
@@ -36,8 +37,9 @@ type steered struct{ pods, pending int }
 
 // followLandings judges each hold as its node opens, and ends it once its pods are bound or have had their time.
 func (s *State) followLandings() {
-	counts := sync.OnceValue(s.countSteered)
-	s.Holds = slices.DeleteFunc(s.Holds, func(h *Hold) bool {
+	counts, unsteered := sync.OnceValue(s.countSteered), sync.OnceValue(s.unsteeredClasses)
+	// Those two read the holds as they were.
+	s.Holds = slices.DeleteFunc(slices.Clone(s.Holds), func(h *Hold) bool {
 		node, record := h.Node, h.record
 		switch {
 		case node == nil:
@@ -53,10 +55,10 @@ func (s *State) followLandings() {
 			return true
 		}
 		count := counts()[h.ID]
-		landings := h.landings(count)
+		landings := h.landings(count, unsteered)
 		if record.GetOpened() == nil {
 			record.Opened = s.stamp()
-			h.judge(landings, count)
+			s.judge(h, landings, count)
 		}
 		if count.pending > 0 && s.within(landingPatience, record.GetOpened()) {
 			s.WakeAt(timeOf(record.GetOpened()).Add(landingPatience))
@@ -98,34 +100,69 @@ func (h *Hold) Landed() []*index.Pod {
 	return slices.DeleteFunc(slices.Clone(h.Node.Pods), func(pod *index.Pod) bool { return pod.Hold != h.ID })
 }
 
-// landings takes a place whose pod was never patched for a miss, as it does a pod that went elsewhere.
-func (h *Hold) landings(count steered) *pb.Landings {
-	var places int64
-	for _, place := range h.Places() {
-		places += int64(max(place.GetCount(), 0))
+// unsteeredClasses are those of the pods that want a node, and have the toleration of no hold that stands.
+func (s *State) unsteeredClasses() map[uint64]bool {
+	standing, classes := map[uint64]bool{}, map[uint64]bool{}
+	for _, h := range s.Holds {
+		standing[h.ID] = true
 	}
-	// With nothing left out and nothing else let in, an empty place is that of a job which has ended already.
-	stranger := func(pod *index.Pod) bool { return pod.Hold != h.ID && !pod.Replicas.ComesWithNode() }
-	if h.record.GetSeen() && count.pods > 0 && count.pending == 0 && !slices.ContainsFunc(h.Node.Pods, stranger) {
-		places = 0
+	hashes := map[*index.ReplicaGroup]uint64{}
+	for _, pod := range s.Index.Unbound.Pods {
+		s.Work.Spend(2)
+		if !pod.Unschedulable || pod.Deleted != 0 || standing[pod.Hold] {
+			continue
+		}
+		if hashes[pod.Replicas] == 0 {
+			hashes[pod.Replicas] = pod.Replicas.Hash()
+		}
+		classes[pod.Replicas.Scheduling.Hash], classes[podkey.WithClaims(hashes[pod.Replicas], pod.PVCs)] = true, true
 	}
-	return &pb.Landings{Planned: max(places, int64(count.pods)), AsPlanned: int64(len(h.Landed()))}
+	return classes
 }
 
-// judge finds no fault where pods have found room elsewhere, as they do when other pods end.
-func (h *Hold) judge(landings *pb.Landings, count steered) {
+// landings takes a place whose pod was never patched for a miss, as it does a pod that went elsewhere.
+func (h *Hold) landings(count steered, unsteered func() map[uint64]bool) *pb.Landings {
+	var places int64
+	for _, place := range h.Places() {
+		places += int64(place.GetCount())
+	}
+	// With nothing left out and nothing else let in, an empty place is that of a pod which has ended or was deleted.
+	wanted := func(place *pb.Place) bool { return unsteered()[place.GetClass()] }
+	if places < int64(count.pods) || places > int64(count.pods) && !h.hasStrangers() && !slices.ContainsFunc(h.Places(), wanted) {
+		places = int64(count.pods)
+	}
+	return &pb.Landings{Planned: places, AsPlanned: int64(len(h.Landed()))}
+}
+
+// hasStrangers reports whether its node has pods that were not steered to it.
+func (h *Hold) hasStrangers() bool {
+	return slices.ContainsFunc(h.Node.Pods, func(pod *index.Pod) bool { return pod.Hold != h.ID && !pod.Replicas.ComesWithNode() })
+}
+
+// judge finds no fault where pods have found room elsewhere, as they do when other pods end, or where
+// no round ran while the node started. Nor does it take luck on a node that was never held for success.
+func (s *State) judge(h *Hold, landings *pb.Landings, count steered) {
 	var failure string
-	switch planned := landings.GetPlanned(); {
-	case planned == 0:
+	// The agent's clock and the API server's may differ a little from this one.
+	young := s.Within(hold.StartupLimit-10*time.Second, time.Unix(h.Node.Node.GetCreatedUnix(), 0))
+	switch planned, node := landings.GetPlanned(), h.Node; {
+	case planned == 0 || len(h.Places()) == 0:
 		return
+	case node.arrived && !young:
+		return
+	case node.arrived:
+		failure = failedRace
 	case 2*landings.GetAsPlanned() >= planned:
 		h.set.Worked++
 		return
-	case !h.Node.Node.GetReady() && 2*int64(count.pods) >= planned:
-		failure = failedStartup
 	case 2*int64(count.pods) < planned:
 		failure = failedPatch
-	case !h.record.GetSeen():
+	case young && !node.Node.GetReady():
+		// It was opened early, as by an agent that stops.
+		return
+	case node.State == Starting && count.pending > 0:
+		failure = failedStartup
+	case !h.record.GetSeen() && (count.pending > 0 || h.hasStrangers()):
 		failure = failedRace
 	case count.pending > 0:
 		failure = failedBinding
@@ -137,6 +174,23 @@ func (h *Hold) judge(landings *pb.Landings, count steered) {
 
 func sum(a, b *pb.Landings) *pb.Landings {
 	return &pb.Landings{Planned: a.GetPlanned() + b.GetPlanned(), AsPlanned: a.GetAsPlanned() + b.GetAsPlanned()}
+}
+
+// mendCounts forgets those that no round could have written, and cuts words that are too long to keep.
+func mendCounts(steering *pb.Steering) {
+	// most leaves room to add to.
+	const most = 1 << 60
+	mended := func(l *pb.Landings) *pb.Landings {
+		if l.GetAsPlanned() < 0 || l.GetAsPlanned() > l.GetPlanned() || l.GetPlanned() > most {
+			return nil
+		}
+		return l
+	}
+	steering.Total, steering.Last = mended(steering.GetTotal()), mended(steering.GetLast())
+	steering.Failure = printable(steering.GetFailure(), maxWarningBytes)
+	for _, set := range steering.GetSets() {
+		set.Landings, set.Failure = mended(set.GetLandings()), printable(set.GetFailure(), maxWarningBytes)
+	}
 }
 
 // judgeEndedSets drops the sets that have no hold left, and counts those that mostly failed.
@@ -151,7 +205,7 @@ func (s *State) judgeEndedSets() {
 		}
 		switch before := steering.GetFailures(); {
 		case set.GetFailed() > max(set.GetWorked(), 0):
-			steering.Failures = min(max(before, 0)+min(set.GetFailed(), failuresPerSet), pauseAtFailures)
+			steering.Failures = min(min(max(before, 0), pauseAtFailures)+min(set.GetFailed(), failuresPerSet), pauseAtFailures)
 			steering.Failure, steering.Failed = set.GetFailure(), s.stamp()
 			if before < pauseAtFailures && s.steeringPaused() {
 				s.announce(&pb.Event{Kind: pb.EventKind_EVENT_KIND_STEERING_PAUSED, Message: pausedWords(steering)})
@@ -186,7 +240,7 @@ func (s *State) warnOfSteering() {
 	for _, set := range steering.GetSets() {
 		s.WakeAt(timeOf(set.GetTime()).Add(hold.Lifetime))
 		for _, record := range set.GetHolds() {
-			if why := record.GetUnheld(); why != "" && why != UnheldAlike && why != UnheldOptOut {
+			if why := record.GetUnheld(); why != "" && why != UnheldAlike && why != UnheldOptOut && why != unheldYet {
 				s.Warn("new nodes are not held for their pods: %s", why)
 			}
 		}
@@ -205,7 +259,7 @@ func (s *State) SteeringStatus(steering *pb.Steering) *pb.SteeringStatus {
 		Unheld: map[string]int32{},
 	}
 	if s.SteeringFails() {
-		status.Failure = printable(cmp.Or(steering.GetFailure(), "unknown"), maxWarningBytes)
+		status.Failure = cmp.Or(steering.GetFailure(), "unknown")
 	}
 	if s.steeringPaused() {
 		status.PausedUntil = timestamppb.New(timeOf(steering.GetFailed()).Add(steeringPause))

@@ -66,6 +66,7 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 			m.Close(node)
 		}
 	}
+	waiting := s.waitingHolds()
 	for _, g := range s.Groups {
 		if g.Template == nil {
 			continue
@@ -74,15 +75,23 @@ func (s *State) Model(virtual ...*index.Pod) *Model {
 		m.Templates[g.ID], m.Variants[g.ID] = t, m.variantsOf(g, t, daemons)
 		m.expectStorage(g)
 		for _, node := range g.Nodes {
-			if node.State == Starting {
+			// A DaemonSet that does not tolerate a hold makes its pod only once that is lifted.
+			if node.State == Starting || node.State == Ready && node.Held() {
 				m.AwaitDaemons(t, m.Nodes[node.Rank])
+			}
+			if node.State == Starting {
 				m.Starting[g.ID] = append(m.Starting[g.ID], m.Nodes[node.Rank])
+			}
+		}
+		for _, h := range waiting[g] {
+			if at := slices.IndexFunc(m.Variants[g.ID], func(v Variant) bool { return v.Zone == h.zone() }); at >= 0 {
+				m.Variants[g.ID][at].holds++
 			}
 		}
 		for slot := range g.upcomingSlots() {
 			n := len(m.Upcoming[g.ID])
 			next := &m.Variants[g.ID][Emptiest(m.Variants[g.ID])]
-			next.Nodes++
+			next.Nodes, next.holds = next.Nodes+1, next.holds-1
 			node := m.AddNode(next.Template, fmt.Sprintf("%s/pending-%d", g.Name, n))
 			m.Upcoming[g.ID], m.Slots[node.ID] = append(m.Upcoming[g.ID], node), slot
 			m.variantOf[node.ID] = next

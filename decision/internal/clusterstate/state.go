@@ -56,9 +56,8 @@ type State struct {
 	TimedOut []*Node
 	// MaxUpcoming is the most nodes that the cluster may await, and MayBuy what is left of that.
 	MaxUpcoming, MayBuy int
-	// Holds say which pods the machines on the way are for, oldest first. MayHold allows new ones.
-	Holds   []*Hold
-	MayHold bool
+	// Holds say which pods the machines on the way are for, oldest first.
+	Holds []*Hold
 
 	// ledger starts as a copy of the last one, and ends as the next.
 	ledger *pb.Ledger
@@ -69,6 +68,8 @@ type State struct {
 	gpuLabels  []string
 	capacities capacity.Classes
 	notes      Notes
+	// roomToHold reports whether the last ledger has room for new holds.
+	roomToHold func() bool
 }
 
 // Notes are what a round has to say beside its decisions.
@@ -116,6 +117,7 @@ func Build(in Input, listed *pb.Groups, last *pb.Ledger) (*State, *Recorder) {
 	s.warnOfHeldBack()
 	s.reconcileRemovals()
 	s.reconcileTaintChanges()
+	s.showStuckHolds()
 	for _, node := range s.Nodes {
 		s.Work.Spend(10)
 		s.assess(node)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
@@ -61,6 +63,34 @@ func (n *Node) Taint(key string) *providerv1.Taint {
 func without(taints []*providerv1.Taint, drop func(key string) bool) []*providerv1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), func(t *providerv1.Taint) bool { return drop(t.GetKey()) })
 }
+
+// holdStuckAfter is longer after it registers than any agent keeps a node held.
+const holdStuckAfter = 15 * time.Minute
+
+// HoldTaint stands for any hold's taint, to a pod that is not steered to it.
+func HoldTaint() *providerv1.Taint {
+	return &providerv1.Taint{Key: keys.HoldTaint, Effect: string(corev1.TaintEffectNoSchedule)}
+}
+
+// showStuckHolds gives a node its hold's taint back once that should long have gone, so that no pod counts on it.
+func (s *State) showStuckHolds() {
+	var stuck []*Node
+	for _, node := range s.Nodes {
+		if node.Node.GetHold() == 0 {
+			continue
+		}
+		due := time.Unix(node.Node.GetCreatedUnix(), 0).Add(holdStuckAfter)
+		if s.WakeAt(due); s.Reached(due) {
+			node.Taints, stuck = append(slices.Clip(node.Taints), HoldTaint()), append(stuck, node)
+		}
+	}
+	if len(stuck) > 0 {
+		s.Warn("%d nodes, such as %s, still have the taint %s, which the agent should have lifted", len(stuck), stuck[0].Name, keys.HoldTaint)
+	}
+}
+
+// Held reports whether the node has a hold's taint that is about to go.
+func (n *Node) Held() bool { return n.Node.GetHold() != 0 && n.Taint(keys.HoldTaint) == nil }
 
 // taintChangePatience is how long the agent is given to show a taint change before it is forgotten.
 const taintChangePatience = 5 * time.Minute

@@ -15,13 +15,15 @@ type Variant struct {
 	Zone string
 	// Nodes counts the group's nodes there, with the upcoming ones.
 	Nodes int
+	// holds counts those that need the zone, and have no machine in the model yet.
+	holds int
 }
 
 // Emptiest returns the place of the variant that the group's next node is taken to be: a cloud
-// fills the zone that has fewest.
+// fills the zone that has fewest. Of level ones it is taken to choose as the purchase did.
 func Emptiest(variants []Variant) (at int) {
 	for i, v := range variants {
-		if v.Nodes < variants[at].Nodes {
+		if best := variants[at]; v.Nodes < best.Nodes || v.Nodes == best.Nodes && v.holds > 0 && best.holds <= 0 {
 			at = i
 		}
 	}

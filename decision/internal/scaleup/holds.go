@@ -48,16 +48,17 @@ func (n *newNode) machine() clusterstate.Machine {
 
 // canSteer reports whether the pods will be steered to the nodes that have been opened so far.
 func (p *Packer) canSteer() bool {
-	if !p.state.MayHold || p.state.SteeringFails() {
+	if len(p.bought) == 0 || p.state.SteeringFails() || !p.state.MayHold() {
 		return false
 	}
-	on, held := p.tenantsByNode(), 0
+	on, classOf := p.tenantsByNode(), p.classifier()
+	var plans []clusterstate.HoldPlan
 	for _, node := range p.bought {
-		if p.Model.WhyUnheld(node.machine(), on[node.ID].pods) == "" {
-			held++
+		if machine := node.machine(); p.Model.WhyUnheld(machine, on[node.ID].pods) == "" {
+			plans = append(plans, p.holdPlan(machine, on[node.ID], classOf))
 		}
 	}
-	return float64(held) >= steerableShare*float64(len(p.bought))
+	return float64(len(plans)) >= steerableShare*float64(len(p.bought)) && p.state.RoomForHolds(plans)
 }
 
 // nextHolds says which pods each machine is for: those that have a hold, and then the others that are
@@ -76,25 +77,23 @@ func (p *Packer) nextHolds(asked []*option) (plans []clusterstate.HoldPlan) {
 			fresh = append(fresh, machine)
 		}
 	}
-	if !p.state.MayHold {
-		return plans
-	}
 	for _, node := range p.bought {
 		if asked[node.ID] != nil {
 			fresh = append(fresh, node.machine())
 		}
 	}
+	fresh = slices.DeleteFunc(fresh, func(machine clusterstate.Machine) bool { return len(on[machine.ID].pods) == 0 })
+	if len(fresh) == 0 || !p.state.MayHold() {
+		return plans
+	}
 	// A group's first machine to come takes its first hold.
 	slices.SortStableFunc(fresh, func(a, b clusterstate.Machine) int { return cmp.Compare(on[b.ID].priority, on[a.ID].priority) })
-	first, pods := len(plans), map[uint64]int32{}
+	first, pods := len(plans), 0
 	for _, machine := range fresh {
-		plan := p.holdPlan(machine, on[machine.ID], classOf)
-		for _, place := range plan.Places {
-			pods[place.GetClass()] += place.GetCount()
-		}
-		plans = append(plans, plan)
+		plans, pods = append(plans, p.holdPlan(machine, on[machine.ID], classOf)), pods+len(on[machine.ID].pods)
 	}
-	if counts := slices.Collect(maps.Values(pods)); len(counts) == 1 && counts[0] > maxAlike {
+	// Open nodes would draw any other pods: those of earlier holds, and those that the round's cap has left out.
+	if pods > maxAlike && oneClass(plans) && (!p.cut || len(p.podGroups) == 1) {
 		for i := range plans[first:] {
 			plans[first+i].Unheld = clusterstate.UnheldAlike
 		}
@@ -102,15 +101,25 @@ func (p *Packer) nextHolds(asked []*option) (plans []clusterstate.HoldPlan) {
 	return plans
 }
 
+func oneClass(plans []clusterstate.HoldPlan) bool {
+	classes := map[uint64]bool{}
+	for _, plan := range plans {
+		for _, place := range plan.Places {
+			if classes[place.GetClass()] = true; len(classes) > 1 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func (p *Packer) holdPlan(machine clusterstate.Machine, on tenants, classOf func(*index.Pod) uint64) clusterstate.HoldPlan {
 	p.state.Work.Spend(10 + 2*len(on.pods))
-	plan, counts := clusterstate.HoldPlan{Hold: machine.Hold, Group: machine.Group}, map[uint64]int32{}
+	plan, counts := clusterstate.HoldPlan{Hold: machine.Hold, Group: machine.Group, Pods: on.pods}, map[uint64]int32{}
 	for _, pod := range on.pods {
 		counts[classOf(pod)]++
 	}
 	if h := machine.Hold; h != nil {
-		// Its pods have missed their patches, so it stays as it is.
-		plan.Unheld = h.Unheld()
 		for _, pod := range h.Landed() {
 			class := pod.Replicas.Scheduling.Hash
 			if p.steering.places[placeKey{h.ID, class}] == nil {
@@ -125,7 +134,7 @@ func (p *Packer) holdPlan(machine clusterstate.Machine, on tenants, classOf func
 	if on.constrained {
 		plan.Zone = machine.Zone
 	}
-	if plan.Unheld = cmp.Or(plan.Unheld, p.Model.WhyUnheld(machine, on.pods)); plan.Unheld == "" {
+	if plan.Unheld = p.Model.Unheld(machine, on.pods); plan.Unheld == "" {
 		plan.AwaitedTaints, plan.AwaitedResources = p.Model.StillToCome(machine, on.pods)
 	}
 	return plan

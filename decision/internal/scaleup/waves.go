@@ -12,9 +12,9 @@ import (
 // mix in which each kind of machine counts on its own kind of pod is never filled as planned. And
 // given all its nodes at once it spreads small pods over them and strands the large ones.
 //
-// So a live purchase for unlike pods that cannot be steered is made of one kind of machine, in which their shapes average
-// out, and in waves: given fewer nodes than there are pods for, the scheduler fills them, and the
-// next wave is packed for what is really left.
+// So a live purchase for unlike pods that cannot be steered is made of one kind of machine, in which
+// their shapes average out, and in waves: given fewer nodes than there are pods for, the scheduler
+// fills them, and the next wave is packed for what is really left.
 const (
 	waveShare = 0.75
 	// blendPremium is how many times the cheapest mix one kind of machine may cost, as planned.

@@ -32,8 +32,11 @@ const (
 // would refuse of a proposal is a broken invariant here, so that a faulty decision is not hidden.
 type agent struct {
 	drains []*drain
-	// steered are the groups that the last plan scales in earnest.
-	steered []string
+	// scaled are the groups that the last plan scales in earnest.
+	scaled []string
+	// givenUp are the holds that it has lifted or lost, and upSince says when it found each one's node up.
+	givenUp map[string]bool
+	upSince map[string]time.Time
 }
 
 // StopAgent ends the rounds and the drains.
@@ -41,7 +44,7 @@ func (w *World) StopAgent() { w.agent = nil }
 
 // StartAgent starts a new leader in place of any other. It raises the epoch and opens a new stream.
 func (w *World) StartAgent() {
-	w.agent = &agent{}
+	w.agent = &agent{givenUp: map[string]bool{}, upSince: map[string]time.Time{}}
 	w.amend(func(next *pb.Ledger) { next.Epoch++ })
 	if w.server != nil {
 		w.server.cluster = nil
@@ -78,10 +81,10 @@ func (w *World) newLedger() *pb.Ledger {
 }
 
 func (a *agent) observe(plan *pb.Plan) {
-	a.steered = nil
+	a.scaled = nil
 	for _, g := range plan.GetStatus().GetGroups() {
 		if !g.GetDryRun() {
-			a.steered = append(a.steered, g.GetName())
+			a.scaled = append(a.scaled, g.GetName())
 		}
 	}
 }
@@ -208,7 +211,7 @@ func (w *World) syncTaints(n *node, group string) {
 	hard, soft := w.hardTaint(n), w.softTaint(n)
 	marked, wanted := metav1.HasAnnotation(n.ObjectMeta, keys.Tainted), hard != nil || soft != nil
 	// Another autoscaler may still run a group that is in dry run, so its taints are left there.
-	ours := marked || slices.Contains(w.agent.steered, group)
+	ours := marked || slices.Contains(w.agent.scaled, group)
 	if hard != nil || ours {
 		w.writeTaint(n, keys.ToBeDeletedTaint, hard)
 	}

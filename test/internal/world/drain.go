@@ -10,9 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-dev/plimsoll/decision"
-	"github.com/plimsoll-dev/plimsoll/decision/settings"
-	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/drainrules"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
@@ -135,13 +132,6 @@ func (w *World) mayBegin(live *liveNode, judge drainrules.Drain, removal *pb.Rem
 // first names no feature in its hello, and reads none of the drain rules that came with them.
 func (w *World) UseFirstRelease(first bool) {
 	w.firstRelease = first
-	var lacks []pb.Feature
-	if first {
-		lacks = deltas.Features()
-	}
-	w.Decide = func(c *decision.Cluster, groups *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time) (*pb.Plan, *pb.Ledger, error) {
-		return c.Decide(decision.Input{Groups: groups, Settings: s, Ledger: last, Now: now, Live: true, AgentLacks: lacks})
-	}
 	w.StartAgent()
 }
 

@@ -38,6 +38,8 @@ const (
 	Bound       EventKind = "bind"
 	Finished    EventKind = "finished"
 	Evicted     EventKind = "evict"
+	// Steered is a pod that gets a hold's toleration. Text is the hold's group.
+	Steered EventKind = "steer"
 	// Lost is a pod that ends with its node or by a NoExecute taint.
 	Lost EventKind = "lost"
 	// Removing is a removal that enters a phase.

@@ -63,8 +63,9 @@ type Oddity struct {
 	Taints      []corev1.Taint
 	Allocatable corev1.ResourceList
 	// For LateBy after it registers, its node lacks the labels and resources named in Late, has the
-	// StartupTaints and, with Unready, is not Ready.
+	// StartupTaints and, with Unready, is not Ready. ReadyAfter, unless it is zero, ends that last sooner.
 	LateBy        time.Duration
+	ReadyAfter    time.Duration
 	Late          []string
 	StartupTaints []corev1.Taint
 	Unready       bool
@@ -158,6 +159,8 @@ func (w *World) runCloud(g *Group) {
 			w.boot(m)
 		case m.starting && !m.node.dead && w.reached(m.node.CreationTimestamp.Add(m.LateBy)):
 			w.finishStarting(m)
+		case m.starting && !m.node.dead && !m.node.ready() && m.ReadyAfter > 0 && w.reached(m.node.CreationTimestamp.Add(m.ReadyAfter)):
+			w.setReady(m.node, corev1.ConditionTrue)
 		}
 	}
 }
@@ -276,7 +279,7 @@ func (w *World) finishStarting(m *machine) {
 	for _, taint := range m.StartupTaints {
 		n.dropTaint(taint.Key)
 	}
-	if m.Unready {
+	if m.Unready && !n.ready() {
 		w.setReady(n, corev1.ConditionTrue)
 	}
 	w.touch(n.Node)

@@ -25,6 +25,7 @@ func (w *World) checkRound(plan *pb.Plan, next *pb.Ledger) {
 		w.violate("the proposal does not follow the stored ledger")
 	}
 	w.checkEveryNodeIsJudged(plan)
+	w.checkHolds(next)
 	for _, g := range w.groups {
 		name := g.Listing.GetName()
 		if call, before := callOf(next, name), callOf(w.ledger, name); call != nil && call.GetId() != before.GetId() {
@@ -71,6 +72,38 @@ func (w *World) checkEveryNodeIsJudged(plan *pb.Plan) {
 	for _, n := range w.nodes {
 		if verdicts[n.Name] != 1 {
 			w.violate("node %s is kept or removed %d times by one plan", n.Name, verdicts[n.Name])
+		}
+	}
+}
+
+// checkHolds also notes their ids, since a pod keeps its toleration for good.
+func (w *World) checkHolds(next *pb.Ledger) {
+	before, nodes := map[string]*hold{}, map[string]bool{}
+	for _, h := range holdsIn(w.ledger) {
+		before[h.value] = h
+	}
+	for _, h := range holdsIn(next) {
+		earlier, node := before[h.value], h.GetNode()
+		switch {
+		case !w.steers || w.inDryRun(h.GetGroup()):
+			w.violate("group %s has a hold, and is in dry run or not steered", h.GetGroup())
+		case earlier == nil && w.usedHolds[h.value]:
+			w.violate("the id of a hold of group %s has been used before", h.GetGroup())
+		case node == "":
+		case nodes[node]:
+			w.violate("node %s has two holds", node)
+		case earlier != nil && earlier.GetNode() != "" && earlier.GetNode() != node:
+			w.violate("a hold passes from node %s to %s", earlier.GetNode(), node)
+		case w.GroupOf(node) != nil && w.GroupOf(node).Listing.GetName() != h.GetGroup():
+			w.violate("node %s has a hold of group %s", node, h.GetGroup())
+		}
+		nodes[node], w.usedHolds[h.value] = true, true
+	}
+	for _, record := range next.GetGroups() {
+		for _, taint := range slices.Concat(record.GetLearned().GetTaints(), record.GetExpected().GetTaints()) {
+			if taint.GetKey() == keys.HoldTaint {
+				w.violate("group %s has learned a hold's taint", record.GetName())
+			}
 		}
 	}
 }

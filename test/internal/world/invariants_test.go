@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	"github.com/plimsoll-dev/plimsoll/internal/sim/cloud"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
 
 func must(t *testing.T, err error) {
@@ -67,6 +68,16 @@ func (f fault) remove(name string, phase pb.RemovalPhase) *pb.Removal {
 	return removal
 }
 
+// hold returns a ledger's steering with a hold of group a for each node.
+func (f fault) hold(nodes ...string) *pb.Steering {
+	set := &pb.HoldSet{Id: 36}
+	for number, name := range nodes {
+		set.Holds = append(set.Holds, &pb.Hold{Number: uint32(number), Group: "a", Node: name})
+	}
+	f.steers, f.next.Steering = true, &pb.Steering{Sets: []*pb.HoldSet{set}}
+	return f.next.GetSteering()
+}
+
 // place puts an object's one pod on a-1.
 func (f fault) place(object Object) *pod {
 	must(f.t, f.Apply(object))
@@ -101,6 +112,18 @@ func TestEveryInvariantCanBreak(t *testing.T) {
 		"its pod bare has no controller":  func(f fault) { f.place(app("bare", "1").Pod()); f.remove("a-1", draining) },
 		"never lets its pod web-1 go":     func(f fault) { f.underBudget(); f.remove("a-1", draining) },
 		"bare is evicted, and has no con": func(f fault) { f.checkEviction(f.place(app("bare", "1").Pod()), nil, true) },
+		"is in dry run or not steered":    func(f fault) { f.Settings.DryRun = true; f.hold("") },
+		"has been used before":            func(f fault) { f.usedHolds["10"] = true; f.hold("") },
+		"a-1 has two holds":               func(f fault) { f.hold("a-1", "a-1") },
+		"b-1 has a hold of group a":       func(f fault) { f.hold("b-1") },
+		"passes from node a-1 to a-2": func(f fault) {
+			f.ledger.Steering = f.hold("a-1")
+			f.given.Steering = f.ledger.GetSteering()
+			f.hold("a-2")
+		},
+		"has learned a hold's taint": func(f fault) {
+			f.next.Groups[0].Learned = &pb.NodeTemplate{Taints: []*providerv1.Taint{{Key: keys.HoldTaint}}}
+		},
 		"breaches the disruption budget": func(f fault) {
 			p := f.underBudget()
 			f.terminate(p, 0)
@@ -119,11 +142,9 @@ func TestEveryInvariantCanBreak(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			w := twoZones(t)
 			must(t, w.Tick())
-			w.Decide = func(
-				c *decision.Cluster, g *pb.Groups, s settings.Settings, last *pb.Ledger, now time.Time,
-			) (*pb.Plan, *pb.Ledger, error) {
-				plan, next, err := decision.Decide(c, g, s, last, now)
-				commit(fault{w, t, plan, last, next})
+			w.Decide = func(c *decision.Cluster, in decision.Input) (*pb.Plan, *pb.Ledger, error) {
+				plan, next, err := c.Decide(in)
+				commit(fault{w, t, plan, in.Ledger, next})
 				return plan, next, err
 			}
 			if err := w.Tick(); err == nil || !strings.Contains(err.Error(), want) {

@@ -21,6 +21,8 @@ type node struct {
 	used amounts
 	// dead is set while its kubelet is silent.
 	dead bool
+	// heldFor is the value of the hold's taint that it has or had.
+	heldFor string
 }
 
 // Nodes returns the nodes, oldest first. They must not be changed.

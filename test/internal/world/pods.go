@@ -151,6 +151,7 @@ func (w *World) bind(p *pod, n *node) {
 	n.pods = append(n.pods, p)
 	n.used.add(p.requests, 1)
 	w.setCondition(p, corev1.PodScheduled, corev1.ConditionTrue, "")
+	w.countLanding(p, n)
 	w.note(Bound, NameOf(p), n.Name)
 }
 

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/plimsoll-dev/plimsoll/decision"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/deltas"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 	providerv1 "github.com/plimsoll-dev/plimsoll/proto/plimsoll/provider/v1"
 )
@@ -46,7 +47,7 @@ func (w *World) round() error {
 	}
 	groups := w.listGroups()
 	givenGroups, givenLedger := proto.CloneOf(groups), proto.CloneOf(w.ledger)
-	plan, next, err := w.Decide(s.cluster, givenGroups, w.Settings, givenLedger, w.now)
+	plan, next, err := w.Decide(s.cluster, w.input(givenGroups, givenLedger))
 	if err != nil {
 		return fmt.Errorf("decide: %w", err)
 	}
@@ -63,6 +64,27 @@ func (w *World) round() error {
 	w.followLedger()
 	w.sendCalls()
 	return nil
+}
+
+func (w *World) input(groups *pb.Groups, last *pb.Ledger) decision.Input {
+	in := decision.Input{Groups: groups, Settings: w.Settings, Ledger: last, Now: w.now, Live: true, Steering: w.steers}
+	if w.firstRelease {
+		in.AgentLacks, in.Steering = deltas.Features(), false
+	}
+	return in
+}
+
+// ExplainPod is what `plimsoll explain pod` would say of the cluster as it is now.
+func (w *World) ExplainPod(name string) (*pb.PodExplanation, error) {
+	p := w.pod(name)
+	if p == nil || w.server == nil {
+		return nil, fmt.Errorf("there is no pod %s, or no server", name)
+	}
+	cluster := decision.NewCluster()
+	if err := cluster.Apply(w.trimmed(true)); err != nil {
+		return nil, err
+	}
+	return cluster.ExplainPod(w.input(w.listGroups(), w.ledger), p.Namespace+"/"+p.Name)
 }
 
 func (w *World) listGroups() *pb.Groups {

@@ -60,8 +60,16 @@ func (s *store) forget(object Object) {
 	}
 }
 
-// takeDelta trims what has changed or, for a snapshot, everything.
+// takeDelta returns what the server has to be sent.
 func (s *store) takeDelta(snapshot bool) *pb.Delta {
+	delta := s.trimmed(snapshot)
+	clear(s.changed)
+	s.removals = nil
+	return delta
+}
+
+// trimmed has what has changed or, for a snapshot, everything.
+func (s *store) trimmed(snapshot bool) *pb.Delta {
 	delta := &pb.Delta{}
 	add := func(object Object) {
 		if snapshot || s.changed[object] {
@@ -90,8 +98,6 @@ func (s *store) takeDelta(snapshot bool) *pb.Delta {
 	if !snapshot {
 		delta.Removals = s.removals
 	}
-	clear(s.changed)
-	s.removals = nil
 	return delta
 }
 

@@ -21,18 +21,20 @@ import (
 // Start is the time at which every world begins.
 var Start = time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
 
-// DecideFunc is the type of [decision.Decide].
-type DecideFunc func(*decision.Cluster, *pb.Groups, settings.Settings, *pb.Ledger, time.Time) (*pb.Plan, *pb.Ledger, error)
+// DecideFunc is the type of [decision.Cluster.Decide].
+type DecideFunc func(*decision.Cluster, decision.Input) (*pb.Plan, *pb.Ledger, error)
 
 // World is one cluster with all around it. Its methods and exported fields are what an operator or
 // an accident can change. What follows from a change happens in the next Settle or Tick.
 type World struct {
 	// Settings are the server's. ScanInterval is the length of a tick.
 	Settings settings.Settings
-	// Decide is decision.Decide, unless a test of the invariants puts a faulty one here.
+	// Decide is the real decision, unless a test of the invariants puts a faulty one here.
 	Decide DecideFunc
 	// ProviderDown fails every listing, and so holds back every call.
 	ProviderDown bool
+	// RefusePatches has the API server refuse pods their tolerations, and RefuseLifts keep the holds' taints on.
+	RefusePatches, RefuseLifts bool
 
 	now        time.Time
 	events     []Event
@@ -50,6 +52,10 @@ type World struct {
 	schedulerStopped bool
 	// firstRelease is set while the agent is that of the first release.
 	firstRelease bool
+	// steers is set while the agent is set up to. usedHolds are all that the ledger has had.
+	steers                  bool
+	usedHolds               map[string]bool
+	landed, landedAsPlanned int
 	// reported is what the last plan said, by kind and subject.
 	reported map[[2]string]string
 }
@@ -57,7 +63,8 @@ type World struct {
 // New returns a world in which each group has its targetSize, or else its minSize, of nodes that are
 // a day old. They are named GROUP-1, GROUP-2 and so on, oldest first.
 func New(groups *groupfile.File, s settings.Settings) *World {
-	w := &World{Settings: s, Decide: decision.Decide, now: Start, info: groups.Info("world"), store: newStore()}
+	w := &World{Settings: s, Decide: (*decision.Cluster).Decide, now: Start, info: groups.Info("world"), store: newStore()}
+	w.usedHolds = map[string]bool{}
 	for _, g := range groups.Groups {
 		w.addGroup(g)
 	}
@@ -87,7 +94,7 @@ func (w *World) Run(length time.Duration) error {
 	return nil
 }
 
-// Tick lets one scan interval pass. The cloud moves first, then the cluster, then the agent's drains,
+// Tick lets one scan interval pass. The cloud moves first, then the cluster, then the agent's drains and holds,
 // and then comes one round. The error is the decision's, or else names the invariants that have broken.
 func (w *World) Tick() error {
 	if w.Settings.ScanInterval <= 0 {
@@ -108,10 +115,12 @@ func (w *World) Stride(length time.Duration) error {
 		w.followLedger()
 		w.runDrains()
 		w.Settle()
+		w.steer()
 	}
 	if w.agent != nil && w.server != nil {
 		err = w.round()
 		w.Settle()
+		w.steer()
 	}
 	err = cmp.Or(err, errors.Join(w.violations...))
 	if err != nil {

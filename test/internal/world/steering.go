@@ -1,0 +1,191 @@
+package world
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
+	"github.com/plimsoll-dev/plimsoll/internal/kube/trim"
+	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
+)
+
+// The agent's limits on steering, at their defaults.
+const (
+	// A node stays held for holdTimeout once it is up, and for holdStartup after it registers if it is not.
+	holdTimeout, holdStartup = 10 * time.Second, 2 * time.Minute
+	mostTolerations          = 8
+)
+
+// Steer restarts the agent with steering on or off.
+func (w *World) Steer(on bool) {
+	w.steers = on
+	w.StartAgent()
+}
+
+// Landings counts the pods that were bound with a hold's toleration, and those of them that went to its node.
+// It goes by the taints that nodes have had, and not by the ledger.
+func (w *World) Landings() (asPlanned, steered int) { return w.landedAsPlanned, w.landed }
+
+// Held reports whether a node has a hold's taint.
+func Held(n *corev1.Node) bool { return (&node{Node: n}).taint(keys.HoldTaint) != nil }
+
+// Tolerations counts the holds that a pod has been steered to.
+func Tolerations(p *corev1.Pod) int { return len(holdsOf(p)) }
+
+func holdsOf(p *corev1.Pod) (values []string) {
+	for _, t := range p.Spec.Tolerations {
+		if t.Key == keys.HoldTaint && t.Operator == corev1.TolerationOpEqual {
+			values = append(values, t.Value)
+		}
+	}
+	return values
+}
+
+// steeredTo returns the value of the last hold that the pod tolerates, or nothing.
+func (p *pod) steeredTo() string {
+	if values := holdsOf(p.Pod); len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+func (w *World) countLanding(p *pod, n *node) {
+	if value := p.steeredTo(); value != "" {
+		if w.landed++; value == n.heldFor {
+			w.landedAsPlanned++
+		}
+	}
+}
+
+// hold is one of the ledger's, as one look at the cluster finds it.
+type hold struct {
+	*pb.Hold
+	set   *pb.HoldSet
+	value string
+	// left is how many more pods of each class it takes.
+	left map[uint64]int32
+}
+
+func holdsIn(l *pb.Ledger) (holds []*hold) {
+	for _, set := range l.GetSteering().GetSets() {
+		for _, record := range set.GetHolds() {
+			h := &hold{record, set, strconv.FormatUint(set.GetId()+uint64(record.GetNumber()), 36), map[uint64]int32{}}
+			for _, place := range record.GetPlaces() {
+				h.left[place.GetClass()] = place.GetCount()
+			}
+			holds = append(holds, h)
+		}
+	}
+	return holds
+}
+
+// take gives a pod a place, if there is one for any of its classes.
+func (h *hold) take(classes ...uint64) bool {
+	i := slices.IndexFunc(classes, func(class uint64) bool { return h.left[class] > 0 })
+	if i >= 0 {
+		h.left[classes[i]]--
+	}
+	return i >= 0
+}
+
+// classesOf returns the narrow one first.
+func classesOf(p *pod) []uint64 {
+	classes := new(podkey.Writer).Classes(trim.Pod(p.Pod))
+	return []uint64{classes.Narrow, classes.Broad}
+}
+
+// steer carries out the ledger's holds. It looks twice, since a node opens as soon as its pods are bound.
+func (w *World) steer() {
+	for range 2 {
+		holds := slices.DeleteFunc(holdsIn(w.ledger), func(h *hold) bool {
+			return !w.steers || w.agent.givenUp[h.value] || h.GetUnheld() != "" || h.GetOpened() != nil || len(h.left) == 0
+		})
+		waiting := w.steerPods(holds)
+		for _, n := range w.nodes {
+			i := slices.IndexFunc(holds, func(h *hold) bool { return h.GetNodeUid() == string(n.UID) })
+			if i < 0 || w.agent.givenUp[holds[i].value] {
+				w.lift(n)
+			} else {
+				w.holdNode(n, holds[i], waiting[holds[i].set])
+			}
+		}
+		w.Settle()
+	}
+}
+
+// steerPods patches pods into the places that are free, and returns the sets that still wait for a pod.
+func (w *World) steerPods(holds []*hold) (waiting map[*pb.HoldSet]bool) {
+	if len(holds) == 0 {
+		return nil
+	}
+	waiting, free, classes := map[*pb.HoldSet]bool{}, []*pod(nil), map[*pod][]uint64{}
+	for _, p := range w.pods {
+		value, pending := p.steeredTo(), p.Spec.NodeName == ""
+		i := slices.IndexFunc(holds, func(h *hold) bool { return h.value == value && (pending || h.GetNode() == p.Spec.NodeName) })
+		switch {
+		case i >= 0 && !p.finished() && holds[i].take(classesOf(p)...):
+			waiting[holds[i].set] = waiting[holds[i].set] || pending
+		case pending && p.steerable():
+			free, classes[p] = append(free, p), classesOf(p)
+		}
+	}
+	for kind := range 2 {
+		free = slices.DeleteFunc(free, func(p *pod) bool {
+			i := slices.IndexFunc(holds, func(h *hold) bool { return h.take(classes[p][kind]) })
+			if i >= 0 {
+				waiting[holds[i].set] = true
+				w.patch(p, holds[i])
+			}
+			return i >= 0
+		})
+	}
+	return waiting
+}
+
+func (p *pod) steerable() bool {
+	return p.has(corev1.PodScheduled, corev1.ConditionFalse) && !p.comesWithNode() &&
+		p.Annotations[keys.Steer] != "false" && Tolerations(p.Pod) < mostTolerations
+}
+
+func (w *World) patch(p *pod, h *hold) {
+	if w.RefusePatches {
+		w.agent.givenUp[h.value] = true
+		return
+	}
+	p.Spec.Tolerations = append(p.Spec.Tolerations, corev1.Toleration{
+		Key: keys.HoldTaint, Operator: corev1.TolerationOpEqual, Value: h.value, Effect: corev1.TaintEffectNoSchedule,
+	})
+	w.touch(p.Pod)
+	w.note(Steered, NameOf(p), h.GetGroup())
+}
+
+// holdNode taints a node that is not up yet, and opens it once its purchase's pods are bound or its time has run out.
+func (w *World) holdNode(n *node, h *hold, waiting bool) {
+	up := n.ready() && !slices.ContainsFunc(h.GetAwaitedTaints(), func(key string) bool { return n.taint(key) != nil }) &&
+		!slices.ContainsFunc(h.GetAwaitedResources(), func(name string) bool { return n.allocatable(corev1.ResourceName(name)) == 0 })
+	deadline := n.CreationTimestamp.Add(holdStartup)
+	if up {
+		if _, known := w.agent.upSince[h.value]; !known {
+			w.agent.upSince[h.value] = w.now
+		}
+		deadline = w.agent.upSince[h.value].Add(holdTimeout)
+	}
+	switch {
+	case w.reached(deadline), up && (!waiting || !Held(n.Node)):
+		w.agent.givenUp[h.value] = true
+		w.lift(n)
+	case !Held(n.Node):
+		n.heldFor = h.value
+		w.writeTaint(n, keys.HoldTaint, &corev1.Taint{Key: keys.HoldTaint, Value: h.value, Effect: corev1.TaintEffectNoSchedule})
+	}
+}
+
+func (w *World) lift(n *node) {
+	if !w.RefuseLifts {
+		w.writeTaint(n, keys.HoldTaint, nil)
+	}
+}
