@@ -286,3 +286,26 @@ func TestNonsenseInTheLedgersSteeringDoesNoHarm(t *testing.T) {
 		}
 	})
 }
+
+func TestTheRoundsAfterAPurchaseKeepItsPlaces(t *testing.T) {
+	for _, name := range []string{"mixed", "gpu", "priorities", "scattered", "stateful", "spanning", "pairs", "flock", "lodgers"} {
+		delta, groups, s := generated(t, name, 0.02)
+		w := newWorld(t).steering()
+		w.groups, w.settings, w.now = groups, s, benchNow
+		w.settings.ScaleDownEnabled, w.settings.MaxNodesPerScaleUp = false, 0
+		w.apply(delta)
+		w.decide()
+		planned := w.holds()
+		if len(planned) == 0 {
+			t.Errorf("%s has no holds", name)
+		}
+		for range 2 {
+			w.obey()
+			w.after(time.Second)
+			if !slices.EqualFunc(planned, w.holds(), func(a, b *pb.Hold) bool { return proto.Equal(a, b) }) {
+				t.Errorf("%s: its %d holds have changed, and are now %d; it buys %v", name, len(planned), len(w.holds()), w.growth())
+				break
+			}
+		}
+	}
+}

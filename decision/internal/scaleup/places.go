@@ -143,7 +143,9 @@ func (p *Packer) takePlaces(podGroups []*equivalenceGroup) {
 	}
 	// A pod may have to wait for another, to keep a spread even or to be near it.
 	const baseTries, triesPerPod = 50_000, 60
-	claims, seated := p.claimPlaces(podGroups), map[*index.Pod]bool{}
+	claims := p.claimPlaces(podGroups)
+	seated := make(map[*index.Pod]bool, len(claims))
+	p.placed = slices.Grow(p.placed, len(claims))
 	for tries := baseTries + triesPerPod*len(claims); len(claims) > 0 && tries > 0; {
 		before := len(claims)
 		tries -= before
@@ -179,8 +181,12 @@ func (p *Packer) takePlaces(podGroups []*equivalenceGroup) {
 }
 
 // claimPlaces pairs pods with places as the agent does, and counts those as taken.
-func (p *Packer) claimPlaces(podGroups []*equivalenceGroup) (claims []claim) {
-	st, free := &p.steering, []claim(nil)
+func (p *Packer) claimPlaces(podGroups []*equivalenceGroup) []claim {
+	st, pods := &p.steering, 0
+	for _, eg := range podGroups {
+		pods += eg.left()
+	}
+	claims, free := make([]claim, 0, pods), make([]claim, 0, pods)
 	for _, eg := range podGroups {
 		for _, pod := range eg.pods[eg.next:eg.wanted] {
 			p.state.Work.Spend(3)
