@@ -354,6 +354,9 @@ func TestEveryProposalIsWithinTheLimitAndComesToRest(t *testing.T) {
 	for i, first := range []uint64{0, 1, 2, 3, seed.Fresh(t)} {
 		t.Run(fmt.Sprint(first), func(t *testing.T) {
 			w, random := newWorld(t).eager(), rand.New(rand.NewPCG(first, 0))
+			if first%3 > 0 {
+				w.steering()
+			}
 			drawBulk(w, random, first&1 > 0, first&2 > 0)
 			shed := false
 			for range 5 {

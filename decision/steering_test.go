@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/plimsoll-dev/plimsoll/internal/contract/ledger"
+	"github.com/plimsoll-dev/plimsoll/internal/contract/podkey"
 	"github.com/plimsoll-dev/plimsoll/internal/kube/keys"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
@@ -306,6 +307,46 @@ func TestTheRoundsAfterAPurchaseKeepItsPlaces(t *testing.T) {
 				t.Errorf("%s: its %d holds have changed, and are now %d; it buys %v", name, len(planned), len(w.holds()), w.growth())
 				break
 			}
+		}
+	}
+}
+
+// An agent of any release finds pods by these numbers.
+func TestPlacesNameTheClassesThatTheAgentWorksOut(t *testing.T) {
+	w := newWorld(t).steering()
+	w.group("a", 4, 1)
+	for _, name := range []string{"logs", "data"} {
+		w.apply(&pb.Delta{Volumes: []*pb.Volume{{Name: name}}, Claims: []*pb.Claim{{Namespace: "default", Name: name, VolumeName: name, Bound: true}}})
+	}
+	var writer podkey.Writer
+	plain := writer.Classes(w.pod("web", 1000, nil)).Broad
+	claiming := writer.Classes(w.pod("db", 2000, nil, func(pod *pb.Pod) { pod.Claims = []string{"logs", "data"} })).Narrow
+	w.decide()
+	var got []uint64
+	for _, place := range w.holds()[0].GetPlaces() {
+		got = append(got, place.GetClass())
+	}
+	if !slices.Equal(got, slices.Sorted(slices.Values([]uint64{plain, claiming}))) || plain != 0x978ccf12b5d52730 || claiming != 0x98215aa7b213a773 {
+		t.Errorf("the places are for %#x, and the pods' classes %#x and %#x", got, plain, claiming)
+	}
+}
+
+func TestANodeThatIsOpenedEarlyIsNoFailure(t *testing.T) {
+	for wait, failures := range map[time.Duration]int32{30 * time.Second: 0, 2 * time.Minute: 1} {
+		w := newWorld(t).steering()
+		w.group("a", 4, 1)
+		pod := w.pod("web", 4000, nil)
+		w.buyAll()
+		pod.Hold = w.ledger.GetSteering().GetSets()[0].GetId()
+		w.putPod(pod)
+		w.boot(func(node *pb.Node) { node.Ready, node.Hold = false, pod.GetHold() })
+		w.decide()
+		node := w.nodes[w.holds()[0].GetNode()]
+		node.Hold = 0
+		w.putNode(node)
+		w.after(wait)
+		if w.after(time.Minute); len(w.holds()) > 0 || w.ledger.GetSteering().GetFailures() != failures {
+			t.Errorf("after %s the ledger has %v", wait, w.ledger.GetSteering())
 		}
 	}
 }

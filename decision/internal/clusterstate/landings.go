@@ -27,6 +27,7 @@ const (
 // Why steering fails. None names an object, so that each is said once.
 const (
 	failedStartup = "held nodes did not come up in time, and something that they need may not tolerate the taint " + keys.HoldTaint
+	failedLate    = "held nodes were Ready, but lacked a label or a device until after their deadline"
 	failedRace    = "new nodes were Ready before the agent could hold them, or it may not taint them"
 	failedPatch   = "pods did not get their toleration; the agent's log says what refused it"
 	failedBinding = "the scheduler did not bind pods to their nodes by the deadline"
@@ -160,6 +161,8 @@ func (s *State) judge(h *Hold, landings *pb.Landings, count steered) {
 	case young && !node.Node.GetReady():
 		// It was opened early, as by an agent that stops.
 		return
+	case node.State == Starting && count.pending > 0 && node.Node.GetReady() && len(h.record.GetAwaitedTaints()) == 0:
+		failure = failedLate
 	case node.State == Starting && count.pending > 0:
 		failure = failedStartup
 	case !h.record.GetSeen() && (count.pending > 0 || h.hasStrangers()):
