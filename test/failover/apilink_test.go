@@ -11,6 +11,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll-dev/plimsoll/internal/sim/simcluster"
 )
@@ -60,7 +61,7 @@ func (l *apiLink) carry(request *http.Request) (*http.Response, error) {
 			response.Body = &watchBody{ReadCloser: response.Body, process: l.process, ctx: request.Context(), what: l.name + " " + what}
 		}
 		return response, err
-	case strings.HasPrefix(what, "PATCH pods/") && l.world.strikes(refusePatch, l.name+" "+what):
+	case strings.HasPrefix(what, "PATCH pods/") && l.world.strikes(l.world.refusalOf(body), l.name+" "+what):
 		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
 	case strings.Contains(request.URL.Path, "/leases"):
 		if illusion := l.deposed(); illusion != nil {
@@ -74,6 +75,19 @@ func (l *apiLink) carry(request *http.Request) (*http.Response, error) {
 		}
 	}
 	return exchange(request.Context(), l.process, what, deliver)
+}
+
+// refusalOf returns the fault that could refuse a pod's patch.
+func (w *world) refusalOf(patch []byte) fault {
+	refusal := refusePatch
+	w.cluster.With(func(s *simcluster.Store) {
+		for _, node := range simcluster.All[*corev1.Node](s) {
+			if value := holdOn(node); value != "" && bytes.Contains(patch, []byte(value)) {
+				refusal = refuseLatePatch
+			}
+		}
+	})
+	return refusal
 }
 
 func shortPath(full string) string {

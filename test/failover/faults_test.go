@@ -33,6 +33,7 @@ const (
 	crashMachine
 	landOnTaint
 	refusePatch
+	refuseLatePatch
 	killHolder
 	stopHolder
 	faultKinds
@@ -43,28 +44,29 @@ var faults = [faultKinds]struct {
 	// most is the highest odds that a seed gives it.
 	most float64
 }{
-	killAgent:      {"kill an agent", 0.02},
-	killServer:     {"kill a server", 0.02},
-	killPlugin:     {"kill the plugin", 0.15},
-	freeze:         {"freeze", 0.01},
-	depose:         {"depose the leader", 0.06},
-	dropRequest:    {"drop", 0.06},
-	dropReply:      {"drop the reply", 0.1},
-	repeat:         {"repeat", 0.2},
-	delayRequest:   {"delay", 0.08},
-	delayReply:     {"delay the reply", 0.08},
-	lagWatch:       {"lag a watch", 0.1},
-	cutWatch:       {"cut a watch", 0.03},
-	refuseGrowth:   {"refuse a growth", 0.4},
-	copyRefused:    {"restart the plugin and copy a refused growth to it", 0.5},
-	leaveUnfilled:  {"leave slots unfilled", 0.4},
-	registerLate:   {"register late", 0.08},
-	refuseDeletion: {"refuse a deletion", 0.4},
-	crashMachine:   {"crash a machine", 0.1},
-	landOnTaint:    {"land a pod as the taint does", 0.8},
-	refusePatch:    {"refuse a pod's patch", 0.3},
-	killHolder:     {"kill an agent that holds a node", 0.5},
-	stopHolder:     {"tell an agent that holds a node to stop", 0.3},
+	killAgent:       {"kill an agent", 0.02},
+	killServer:      {"kill a server", 0.02},
+	killPlugin:      {"kill the plugin", 0.15},
+	freeze:          {"freeze", 0.01},
+	depose:          {"depose the leader", 0.06},
+	dropRequest:     {"drop", 0.06},
+	dropReply:       {"drop the reply", 0.1},
+	repeat:          {"repeat", 0.2},
+	delayRequest:    {"delay", 0.08},
+	delayReply:      {"delay the reply", 0.08},
+	lagWatch:        {"lag a watch", 0.1},
+	cutWatch:        {"cut a watch", 0.03},
+	refuseGrowth:    {"refuse a growth", 0.4},
+	copyRefused:     {"restart the plugin and copy a refused growth to it", 0.5},
+	leaveUnfilled:   {"leave slots unfilled", 0.4},
+	registerLate:    {"register late", 0.08},
+	refuseDeletion:  {"refuse a deletion", 0.4},
+	crashMachine:    {"crash a machine", 0.1},
+	landOnTaint:     {"land a pod as the taint does", 0.8},
+	refusePatch:     {"refuse a pod's patch", 0.1},
+	refuseLatePatch: {"refuse a pod's patch for a node that is held already", 0.3},
+	killHolder:      {"kill an agent that holds a node", 0.5},
+	stopHolder:      {"tell an agent that holds a node to stop", 0.3},
 }
 
 var errLost = status.Error(codes.Unavailable, "the connection was lost")
@@ -78,10 +80,14 @@ func (w *world) chooseOdds() {
 			w.odds[f] = w.fraction() * faults[f].most
 		}
 	}
-	// It needs a refusal, which is rare enough.
-	w.odds[copyRefused] = faults[copyRefused].most
-	if w.sabotage == noHeaders {
+	// Their chances are rare enough.
+	w.odds[copyRefused], w.odds[refuseLatePatch] = faults[copyRefused].most, faults[refuseLatePatch].most
+	switch w.sabotage {
+	case noHeaders:
 		w.odds = [faultKinds]float64{refuseGrowth: faults[refuseGrowth].most, copyRefused: 1}
+	case blindTaints, blindPatches:
+		w.odds, w.longestDelay = [faultKinds]float64{repeat: 0.5}, 45*time.Second
+	default:
 	}
 }
 

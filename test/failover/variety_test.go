@@ -20,7 +20,7 @@ type variety struct {
 	policy bool
 	// queues puts the batch pods in two YuniKorn queues.
 	queues bool
-	// waves begins with a burst of unlike pods, which needs over twenty nodes of the batch group.
+	// waves begins with a burst of unlike pods, which needs over twenty nodes of the batch group. Steering buys them at once.
 	waves bool
 	// warm lets the standby watch the cluster.
 	warm bool
@@ -35,15 +35,16 @@ func varietyOf(seed uint64, d *dice) variety {
 	v := variety{sizes: d.below(4) > 0, budgets: d.below(3) > 0, replacement: d.below(3) == 0, policy: d.below(3) == 0, queues: d.below(3) == 0}
 	v.warm = seed%2 == 0
 	v.start, v.timeout = d.between(0, 3*time.Second), agent.DefaultSteeringTimeout
-	if d.below(2) == 0 {
+	steers := d.below(2) == 0
+	// A burst costs the most to run, and neither a queue's pods nor the policy's slack are bought in waves.
+	if inWaves, steered := seed%20 == 5, seed%40 == 10; inWaves || steered {
+		v.waves, v.policy, v.queues, steers = true, false, false, steered
+	}
+	if steers {
 		v.steerers = 2 - d.below(3)/2
 		// The shortest starts lose the race to hold a node, and the longest outlast a failover.
 		v.start = d.between(0, []time.Duration{3 * time.Second, 15 * time.Second, 45 * time.Second}[d.below(3)])
 		v.timeout = []time.Duration{3 * time.Second, v.timeout}[d.below(2)]
-	}
-	// Waves cost the most to run, and neither a queue's pods nor the policy's slack are bought in them.
-	if seed%20 == 5 {
-		v.waves, v.policy, v.queues = true, false, false
 	}
 	return v
 }
