@@ -345,6 +345,8 @@ func TestANodeThatIsOpenedEarlyIsNoFailure(t *testing.T) {
 		node.Hold = 0
 		w.putNode(node)
 		w.after(wait)
+		node.Ready = true
+		w.putNode(node)
 		if w.after(time.Minute); len(w.holds()) > 0 || w.ledger.GetSteering().GetFailures() != failures {
 			t.Errorf("after %s the ledger has %v", wait, w.ledger.GetSteering())
 		}

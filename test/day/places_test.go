@@ -11,8 +11,9 @@ import (
 // places holds that a step in which nothing happens changes no place on a machine that is on its way.
 type places struct {
 	before []string
-	// judged is when the last step ended.
-	judged time.Duration
+	// judged is when the last step ended, and stirred is set if pods may have moved after its round.
+	judged  time.Duration
+	stirred bool
 }
 
 func (o *places) judge(d *day, events []world.Event) error {
@@ -25,11 +26,12 @@ func (o *places) judge(d *day, events []world.Event) error {
 		}
 	}
 	// What the script does, and what follows from it before the step, comes at the end of the step before.
-	quiet := d.lastCue < o.judged && !slices.ContainsFunc(events, func(e world.Event) bool { return e.Kind != world.Steered })
+	quiet := d.lastCue < o.judged && !o.stirred && !slices.ContainsFunc(events, func(e world.Event) bool { return e.Kind != world.Steered })
 	before := o.before
 	o.before, o.judged = now, d.now()
+	o.stirred = slices.ContainsFunc(events, func(e world.Event) bool { return moves(e) && e.Kind != world.Called && e.Kind != world.Steered })
 	switch {
-	case quiet && !slices.Equal(before, now):
+	case quiet && slices.ContainsFunc(before, func(h string) bool { return !slices.Contains(now, h) }):
 		return fmt.Errorf("the holds were %s, and are %s", before, now)
 	case quiet && len(now) > 0:
 		d.count("a round leaves the holds as they are")

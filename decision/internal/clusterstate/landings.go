@@ -39,7 +39,11 @@ type steered struct{ pods, pending int }
 // followLandings judges each hold as its node opens, and ends it once its pods are bound or have had their time.
 func (s *State) followLandings() {
 	counts, unsteered := sync.OnceValue(s.countSteered), sync.OnceValue(s.unsteeredClasses)
-	// Those two read the holds as they were.
+	arriving := map[*pb.HoldSet]bool{}
+	for _, h := range s.Holds {
+		arriving[h.set] = arriving[h.set] || h.Node == nil || h.Node.State == Starting
+	}
+	// The counts are made of the holds as they were.
 	s.Holds = slices.DeleteFunc(slices.Clone(s.Holds), func(h *Hold) bool {
 		node, record := h.Node, h.record
 		switch {
@@ -61,7 +65,8 @@ func (s *State) followLandings() {
 			record.Opened = s.stamp()
 			s.judge(h, landings, count)
 		}
-		if count.pending > 0 && s.within(landingPatience, record.GetOpened()) {
+		// Its pods may wait for it to start, or for another zone's node. Without their places they would be dealt out afresh.
+		if count.pending > 0 && (arriving[h.set] || s.within(landingPatience, record.GetOpened())) {
 			s.WakeAt(timeOf(record.GetOpened()).Add(landingPatience))
 			return false
 		}
@@ -127,9 +132,10 @@ func (h *Hold) landings(count steered, unsteered func() map[uint64]bool) *pb.Lan
 	for _, place := range h.Places() {
 		places += int64(place.GetCount())
 	}
-	// With nothing left out and nothing else let in, an empty place is that of a pod which has ended or was deleted.
+	// With no unpatched pod left out or let in, an empty place is that of a pod which has gone, or counts for another hold.
+	letIn := func(pod *index.Pod) bool { return pod.Hold == 0 && !pod.Replicas.ComesWithNode() }
 	wanted := func(place *pb.Place) bool { return unsteered()[place.GetClass()] }
-	if places < int64(count.pods) || places > int64(count.pods) && !h.hasStrangers() && !slices.ContainsFunc(h.Places(), wanted) {
+	if places <= int64(count.pods) || !slices.ContainsFunc(h.Node.Pods, letIn) && !slices.ContainsFunc(h.Places(), wanted) {
 		places = int64(count.pods)
 	}
 	return &pb.Landings{Planned: places, AsPlanned: int64(len(h.Landed()))}
