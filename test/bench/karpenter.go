@@ -54,7 +54,29 @@ func (k *karpenter) prepare(ctx context.Context, t *trial) error {
 	if _, err := t.Kubectl(ctx, "create", "--filename="+pools); err != nil {
 		return err
 	}
+	if err := vouchForPools(ctx, t); err != nil {
+		return err
+	}
 	return openWhenReady(ctx, t.Client, t.informers, t.boot.ready)
+}
+
+// vouchForPools marks the node pools ready, as a Karpenter that was already running would have.
+// Otherwise its first round may come too early for them, and the next is ten seconds later.
+func vouchForPools(ctx context.Context, t *trial) error {
+	var conditions []metav1.Condition
+	for _, name := range []string{"ValidationSucceeded", "NodeClassReady", "Ready"} {
+		conditions = append(conditions, metav1.Condition{Type: name, Reason: name, Status: metav1.ConditionTrue, ObservedGeneration: 1, LastTransitionTime: metav1.Now()})
+	}
+	patch, err := writeJSON(t, "pool-status.json", object{"status": object{"conditions": conditions}})
+	if err != nil {
+		return err
+	}
+	pools, err := t.Kubectl(ctx, "get", "nodepools", "--output=name")
+	if err != nil {
+		return err
+	}
+	_, err = t.Kubectl(ctx, append([]string{"patch", "--subresource=status", "--type=merge", "--patch-file=" + patch}, strings.Fields(string(pools))...)...)
+	return err
 }
 
 func writeJSON(t *trial, name string, content any) (string, error) {
