@@ -352,3 +352,21 @@ func TestANodeThatIsOpenedEarlyIsNoFailure(t *testing.T) {
 		}
 	}
 }
+
+// The watch of pods may run ahead of that of nodes.
+func TestAHeldNodeThatRunsAPodBeforeItIsSeenReadyHasNotDied(t *testing.T) {
+	w := newWorld(t).steering()
+	w.group("a", 4, 1)
+	first := w.pod("web", 2000, nil)
+	w.pod("web", 2000, nil)
+	w.buyAll()
+	first.Hold = w.ledger.GetSteering().GetSets()[0].GetId()
+	w.boot(func(node *pb.Node) { node.Ready, node.Hold = false, first.GetHold() })
+	w.after(time.Second)
+	bind(first, w.holds()[0].GetNode())
+	w.putPod(first)
+	w.after(time.Second)
+	if w.wantGrowth(nil); w.places() != 2 {
+		t.Errorf("the holds are %v", w.holds())
+	}
+}

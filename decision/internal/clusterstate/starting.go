@@ -47,6 +47,10 @@ func (n *Node) died() bool {
 	if n.Unneeded != nil && n.Unneeded.Unready {
 		return true
 	}
+	// A steered pod starts the moment that its node is Ready, and may be seen to first.
+	if n.Held() && !silent {
+		return false
+	}
 	return slices.ContainsFunc(n.Pods, func(pod *index.Pod) bool {
 		ran := pod.Started != 0 || pod.Phase == pb.PodPhase_POD_PHASE_RUNNING
 		return ran && !pod.Replicas.ComesWithNode() && (silent || !landsEarly(pod))
