@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"sync"
@@ -188,7 +189,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("the limit on concurrent removals is %d, and must be at least 1", c.MaxConcurrentRemovals)
 	case c.SteeringTimeout < time.Second || c.SteeringTimeout > time.Minute:
 		return fmt.Errorf("the steering timeout is %s, and must be from 1s to 1m", c.SteeringTimeout)
-	case !(c.SteeringQPS >= 1):
+	case !(c.SteeringQPS >= 1) || math.IsInf(c.SteeringQPS, 1):
 		return fmt.Errorf("the rate of steering's patches is %v, and must be at least 1 a second", c.SteeringQPS)
 	case c.LedgerName == c.StatusName:
 		return fmt.Errorf("the ledger and the status cannot share the ConfigMap %q", c.LedgerName)

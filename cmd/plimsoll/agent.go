@@ -78,7 +78,7 @@ func (f *agentFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.managedNodes, "managed-node-selector", "", "a label selector for the only nodes that may be tainted or removed")
 	flags.IntVar(&c.MaxConcurrentRemovals, "max-concurrent-removals", agent.DefaultMaxConcurrentRemovals, "the most nodes draining or awaiting deletion at once, whatever the server asks")
 	flags.BoolVar(&c.Steering, "steering", false, "hold new nodes for the pods that they were bought for; this needs the right to patch pods")
-	flags.DurationVar(&c.SteeringTimeout, "steering-timeout", agent.DefaultSteeringTimeout, "how long a Ready node stays held while no pod of its purchase is bound")
+	flags.DurationVar(&c.SteeringTimeout, "steering-timeout", agent.DefaultSteeringTimeout, "how long a Ready node stays held while no pod of its purchase is bound, from 1s to 1m")
 	flags.Float64Var(&c.SteeringQPS, "steering-qps", agent.DefaultSteeringQPS, "the most pods patched in a second, beside --kube-client-qps")
 	f.security.AddClientFlags(flags, "", "the server")
 	f.logging.AddFlags(flags)
@@ -93,7 +93,7 @@ func (f *agentFlags) run(cmd *cobra.Command) (err error) {
 	case config.MaxConcurrentRemovals < 1:
 		return errors.New("--max-concurrent-removals must be at least 1")
 	case config.SteeringTimeout == 0 || config.SteeringQPS == 0:
-		return errors.New("--steering-timeout and --steering-qps must be above 0")
+		return errors.New("--steering-timeout must be from 1s to 1m, and --steering-qps at least 1")
 	case f.qps <= 0 || f.burst < 1:
 		return errors.New("--kube-client-qps and --kube-client-burst must be above 0")
 	}

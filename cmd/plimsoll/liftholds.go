@@ -11,7 +11,7 @@ import (
 )
 
 func newLiftHoldsCommand() *cobra.Command {
-	var kubeconfig string
+	var kubeconfig, context string
 	cmd := &cobra.Command{
 		Use:   "lift-holds",
 		Short: "Open the new nodes that an agent has left held for their pods",
@@ -20,7 +20,7 @@ so this is for a cluster that has none any more. Uninstalling the chart runs it.
 		Example: `  plimsoll lift-holds`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := kubeclient.Connect(kubeconfig)
+			client, err := kubeclient.ConnectTo(kubeconfig, context)
 			if err != nil {
 				return err
 			}
@@ -35,5 +35,6 @@ so this is for a cluster that has none any more. Uninstalling the chart runs it.
 		},
 	}
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", kubeclient.FlagHelp)
+	cmd.Flags().StringVar(&context, "context", "", "the kubeconfig context; by default the current one")
 	return cmd
 }

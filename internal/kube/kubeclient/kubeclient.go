@@ -35,8 +35,11 @@ func Load(kubeconfig, context string) (*rest.Config, error) {
 }
 
 // Connect returns a client with no rate limit of its own: the caller bounds its calls.
-func Connect(kubeconfig string) (kubernetes.Interface, error) {
-	config, err := Load(kubeconfig, "")
+func Connect(kubeconfig string) (kubernetes.Interface, error) { return ConnectTo(kubeconfig, "") }
+
+// ConnectTo is [Connect] for one of the kubeconfig's contexts.
+func ConnectTo(kubeconfig, context string) (kubernetes.Interface, error) {
+	config, err := Load(kubeconfig, context)
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,9 @@ func TestThePolicyLetsTheAgentAddOneTolerationAndNothingElse(t *testing.T) {
 		}
 		return nil
 	}
-	add := func(path, value string) string { return fmt.Sprintf(`{"op": "add", "path": %q, "value": %s}`, path, value) }
+	add := func(path, value string) string {
+		return fmt.Sprintf(`{"op": "add", "path": %q, "value": %s}`, path, value)
+	}
 	tolerate := func(fields string) string { return add("/spec/tolerations/-", "{"+fields+"}") }
 	const key, effect = `"key": "` + keys.HoldTaint + `", `, `"effect": "NoSchedule"`
 	good := tolerate(key + `"operator": "Equal", "value": "abc", ` + effect)

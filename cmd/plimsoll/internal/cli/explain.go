@@ -68,7 +68,7 @@ func NewExplainCommand() *cobra.Command {
 }
 
 type explanation struct {
-	data render.Message
+	data any
 	draw func(*render.Page)
 }
 
@@ -153,8 +153,10 @@ func explainSteering(in *input, cluster *decision.Cluster, _ []string) (explanat
 		}
 		status = plan.GetStatus()
 	}
-	steering := status.GetSteering()
-	data := render.Message{Message: &pb.Status{Steering: steering}}
+	steering, data := status.GetSteering(), map[string]any{"steering": nil}
+	if steering != nil {
+		data["steering"] = render.Message{Message: steering}
+	}
 	return explanation{data, func(page *render.Page) { page.Steering(steering, in.Now) }}, nil
 }
 
