@@ -111,7 +111,7 @@ func attach(ctx context.Context, cluster *rig.Cluster, serverFlags []string) err
 	if err := cluster.InstallAccounts(ctx); err != nil {
 		return err
 	}
-	provider, err := cluster.StartProvider(ctx, groups, "--boot-delay=3s")
+	provider, err := cluster.StartProvider(ctx, groups, "--boot-delay=3s", "--ready-delay=3s")
 	if err != nil {
 		return err
 	}
@@ -119,6 +119,6 @@ func attach(ctx context.Context, cluster *rig.Cluster, serverFlags []string) err
 	if err != nil {
 		return err
 	}
-	_, err = cluster.StartAgent(ctx, "agent", server)
+	_, err = cluster.StartAgent(ctx, "agent", server, "--steering")
 	return err
 }
