@@ -61,6 +61,9 @@ func (s *Steerer) Release(ctx context.Context) error {
 			}
 		}
 	}
+	if len(begun) > 0 {
+		s.Log.Info("lifts every hold, since it stops or cannot see the cluster", zap.Int("nodes", len(begun)))
+	}
 	return writers.Wait()
 }
 
