@@ -119,6 +119,8 @@ func (r *round) steered(pod *index.Pod) string {
 		return "Its node is not held for it: " + h.Unheld() + ". "
 	case h.Opened():
 		return ""
+	case clusterstate.OptsOut(pod):
+		return "It asks not to be steered, so it can land there once the pods that are steered have landed. "
 	case h.ID != pod.Hold:
 		return "It has a place in that node's hold, and has yet to be given the toleration. "
 	case h.Node != nil:

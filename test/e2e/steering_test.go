@@ -201,6 +201,19 @@ func TestANodeThatNeedsADaemonSetIsNotHeldAgainstIt(t *testing.T) {
 	s.must(exactly("warnings", strings.Count(s.server.Log(), "default/disk-csi-node"), 1))
 }
 
+func TestAPodThatOptsOutKeepsItsRoom(t *testing.T) {
+	s := newScene(t, general, neverReady...)
+	s.deploy("small", 8, "500m")
+	s.deploy("shy", 1, "3800m", func(pod *corev1.PodTemplateSpec) { pod.Annotations = map[string]string{keys.Steer: "false"} })
+	s.await(s.unschedulable("", 9))
+	s.attachSteering()
+	s.settle(s.allHeld, s.steered("small", 8))
+	holds := s.holds()
+	s.turnNodesReady()
+	s.settle(s.landed("small", 8, holds), s.running("shy", 1), s.steered("shy", 0), s.history.nodesEverAre(len(holds)),
+		s.counted("plimsoll_agent_lifted_holds_total", len(holds), "reason=bound"), s.explains("100.0%: 8 of 8 pods"))
+}
+
 // holdTwoNodes leaves two nodes held and not Ready, each for a large pod and a small one.
 func holdTwoNodes(t *testing.T, agentFlags ...string) *scene {
 	s := newScene(t, general, neverReady...)

@@ -48,6 +48,7 @@ var queries = map[string]verb[query]{
 	"tolerations": {"[WORKLOAD]", tolerations},
 	"landed":      {"", landed},
 	"steering":    {"", steeringStatus},
+	"failure":     {"", steeringFailure},
 
 	"steered": {"", history(world.Steered, func(e world.Event) string { return e.Subject })},
 	"writes":  {"", writes},

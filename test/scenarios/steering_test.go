@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -66,6 +67,12 @@ func tolerations(s *scenario, workload string) (string, error) {
 		most = max(most, world.Tolerations(pod))
 	}
 	return strconv.Itoa(most), err
+}
+
+// steeringFailure is the cause that the status gives for the last failure.
+func steeringFailure(s *scenario, _ string) (string, error) {
+	plan, err := s.plan()
+	return cmp.Or(plan.GetStatus().GetSteering().GetLastFailure(), list(nil)), err
 }
 
 func landed(s *scenario, _ string) (string, error) {

@@ -20,10 +20,13 @@ import (
 // Causes for not holding a node that need no operator.
 const (
 	UnheldAlike  = "the purchase is for very many like pods"
-	UnheldOptOut = "one of its pods has the annotation " + keys.Steer + `: "false"`
+	UnheldOptOut = "all pods of the purchase have the annotation " + keys.Steer + `: "false"`
 	// unheldYet alone ends before the hold does.
 	unheldYet = "its group has lately failed to grow, and has launched no machine since"
 )
+
+// OptsOut reports whether the pod asks not to be steered.
+func OptsOut(pod *index.Pod) bool { return hold.OptsOut(pod.Replicas.Annotations) }
 
 // nodeCritical is the priority of the class system-node-critical.
 const nodeCritical = 2_000_001_000
@@ -55,9 +58,6 @@ func (m *Model) inDoubt(g *Group) bool {
 
 // WhyUnheld says why the machine cannot be held for the pods, or nothing if it can.
 func (m *Model) WhyUnheld(machine Machine, pods []*index.Pod) string {
-	if slices.ContainsFunc(pods, func(pod *index.Pod) bool { return hold.OptsOut(pod.Replicas.Annotations) }) {
-		return UnheldOptOut
-	}
 	for _, daemon := range m.repelledFrom(machine.Template) {
 		set := m.daemonSetOf(daemon)
 		var need string

@@ -130,11 +130,13 @@ func (s *State) unsteeredClasses() map[uint64]bool {
 func (h *Hold) landings(count steered, unsteered func() map[uint64]bool) *pb.Landings {
 	var places int64
 	for _, place := range h.Places() {
-		places += int64(place.GetCount())
+		if !place.GetOptedOut() {
+			places += int64(place.GetCount())
+		}
 	}
 	// With no unpatched pod left out or let in, an empty place is that of a pod which has gone, or counts for another hold.
-	letIn := func(pod *index.Pod) bool { return pod.Hold == 0 && !pod.Replicas.ComesWithNode() }
-	wanted := func(place *pb.Place) bool { return unsteered()[place.GetClass()] }
+	letIn := func(pod *index.Pod) bool { return pod.Hold == 0 && !pod.Replicas.ComesWithNode() && !OptsOut(pod) }
+	wanted := func(place *pb.Place) bool { return !place.GetOptedOut() && unsteered()[place.GetClass()] }
 	if places <= int64(count.pods) || !slices.ContainsFunc(h.Node.Pods, letIn) && !slices.ContainsFunc(h.Places(), wanted) {
 		places = int64(count.pods)
 	}
@@ -265,7 +267,7 @@ func (s *State) SteeringStatus(steering *pb.Steering) *pb.SteeringStatus {
 	status := &pb.SteeringStatus{
 		PlannedPods: steering.GetTotal().GetPlanned(), PodsAsPlanned: steering.GetTotal().GetAsPlanned(),
 		LastPlannedPods: steering.GetLast().GetPlanned(), LastPodsAsPlanned: steering.GetLast().GetAsPlanned(),
-		Unheld: map[string]int32{},
+		Unheld: map[string]int32{}, LastFailure: steering.GetFailure(),
 	}
 	if s.SteeringFails() {
 		status.Failure = cmp.Or(steering.GetFailure(), "unknown")

@@ -7,7 +7,6 @@ import (
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
 	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
-	"github.com/plimsoll-dev/plimsoll/internal/kube/hold"
 	pb "github.com/plimsoll-dev/plimsoll/proto/plimsoll/decision/v1"
 )
 
@@ -15,8 +14,8 @@ const (
 	// maxAlike is the most pods that are patched where they are all alike, and steering wins nothing
 	// but to keep other pods out.
 	maxAlike = 500
-	// steerableShare of a purchase's nodes must be held for it to do without waves. The others draw
-	// pods that were meant for those.
+	// steerableShare of a purchase's nodes must have all their pods steered for it to do without waves.
+	// The scheduler scatters the pods of the others.
 	steerableShare = 0.9
 )
 
@@ -54,7 +53,8 @@ func (p *Packer) canSteer() bool {
 	on, classOf := p.tenantsByNode(), p.classifier()
 	var plans []clusterstate.HoldPlan
 	for _, node := range p.bought {
-		if machine := node.machine(); p.Model.WhyUnheld(machine, on[node.ID].pods) == "" {
+		machine, pods := node.machine(), on[node.ID].pods
+		if !slices.ContainsFunc(pods, clusterstate.OptsOut) && p.Model.WhyUnheld(machine, pods) == "" {
 			plans = append(plans, p.holdPlan(machine, on[node.ID], classOf))
 		}
 	}
@@ -92,13 +92,22 @@ func (p *Packer) nextHolds(asked []*option) (plans []clusterstate.HoldPlan) {
 	for _, machine := range fresh {
 		plans, pods = append(plans, p.holdPlan(machine, on[machine.ID], classOf)), pods+len(on[machine.ID].pods)
 	}
+	var needless string
+	switch {
+	case !slices.ContainsFunc(plans[first:], steersAny):
+		needless = clusterstate.UnheldOptOut
 	// Open nodes would draw any other pods: those of earlier holds, and those that the round's cap has left out.
-	if pods > maxAlike && oneClass(plans) && (!p.cut || len(p.podGroups) == 1) {
-		for i := range plans[first:] {
-			plans[first+i].Unheld = clusterstate.UnheldAlike
-		}
+	case pods > maxAlike && oneClass(plans) && (!p.cut || len(p.podGroups) == 1):
+		needless = clusterstate.UnheldAlike
+	}
+	for i := first; i < len(plans); i++ {
+		plans[i].Unheld = cmp.Or(needless, plans[i].Unheld)
 	}
 	return plans
+}
+
+func steersAny(plan clusterstate.HoldPlan) bool {
+	return slices.ContainsFunc(plan.Places, func(place *pb.Place) bool { return !place.GetOptedOut() })
 }
 
 func oneClass(plans []clusterstate.HoldPlan) bool {
@@ -116,8 +125,12 @@ func oneClass(plans []clusterstate.HoldPlan) bool {
 func (p *Packer) holdPlan(machine clusterstate.Machine, on tenants, classOf func(*index.Pod) uint64) clusterstate.HoldPlan {
 	p.state.Work.Spend(10 + 2*len(on.pods))
 	plan, counts := clusterstate.HoldPlan{Hold: machine.Hold, Group: machine.Group, Pods: on.pods}, map[uint64]int32{}
+	optedOut := map[uint64]bool{}
 	for _, pod := range on.pods {
-		counts[classOf(pod)]++
+		class := classOf(pod)
+		if counts[class]++; counts[class] == 1 && clusterstate.OptsOut(pod) {
+			optedOut[class] = true
+		}
 	}
 	if h := machine.Hold; h != nil {
 		for _, pod := range h.Landed() {
@@ -129,7 +142,7 @@ func (p *Packer) holdPlan(machine clusterstate.Machine, on tenants, classOf func
 		}
 	}
 	for _, class := range slices.Sorted(maps.Keys(counts)) {
-		plan.Places = append(plan.Places, &pb.Place{Class: class, Count: counts[class]})
+		plan.Places = append(plan.Places, &pb.Place{Class: class, Count: counts[class], OptedOut: optedOut[class]})
 	}
 	if on.constrained {
 		plan.Zone = machine.Zone
@@ -151,7 +164,7 @@ func (p *Packer) classifier() func(*index.Pod) uint64 {
 	}
 	for _, eg := range p.podGroups {
 		for _, pod := range eg.pods {
-			if eg.independent && steerable(pod) && !hold.OptsOut(pod.Replicas.Annotations) {
+			if eg.independent && steerable(pod) && !clusterstate.OptsOut(pod) {
 				odd[pod.Replicas.Scheduling]--
 			}
 		}

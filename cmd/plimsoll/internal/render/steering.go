@@ -27,6 +27,9 @@ func (p *Page) Steering(s *pb.SteeringStatus, now time.Time) {
 	if s.GetFailure() != "" {
 		steering.style = red
 		steering.add("Keeps failing", s.GetFailure()+". Large purchases are made in waves")
+	} else if s.GetLastFailure() != "" {
+		steering.style = yellow
+		steering.add("Last failed", s.GetLastFailure())
 	}
 	if until := s.GetPausedUntil(); until != nil {
 		steering.add("Tried again in", elapsed(until.AsTime().Sub(now)))

@@ -691,7 +691,9 @@ type Place struct {
 	// namespace, owner, labels, annotations and claims.
 	Class uint64 `protobuf:"fixed64,1,opt,name=class,proto3" json:"class,omitempty"`
 	// How many.
-	Count         int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Count int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// They ask not to be steered. The hold only keeps other pods out of their room until it is lifted.
+	OptedOut      bool `protobuf:"varint,3,opt,name=opted_out,json=optedOut,proto3" json:"opted_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,6 +740,13 @@ func (x *Place) GetCount() int32 {
 		return x.Count
 	}
 	return 0
+}
+
+func (x *Place) GetOptedOut() bool {
+	if x != nil {
+		return x.OptedOut
+	}
+	return false
 }
 
 // Landings count steered pods.
@@ -2862,10 +2871,11 @@ const file_plimsoll_decision_v1_ledger_proto_rawDesc = "" +
 	"\x11awaited_resources\x18\t \x03(\tR\x10awaitedResources\x12\x12\n" +
 	"\x04seen\x18\n" +
 	" \x01(\bR\x04seen\x122\n" +
-	"\x06opened\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x06opened\"3\n" +
+	"\x06opened\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x06opened\"P\n" +
 	"\x05Place\x12\x14\n" +
 	"\x05class\x18\x01 \x01(\x06R\x05class\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x05R\x05count\"C\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\x12\x1b\n" +
+	"\topted_out\x18\x03 \x01(\bR\boptedOut\"C\n" +
 	"\bLandings\x12\x18\n" +
 	"\aplanned\x18\x01 \x01(\x03R\aplanned\x12\x1d\n" +
 	"\n" +

@@ -1181,7 +1181,9 @@ type SteeringStatus struct {
 	// Why steering keeps failing. Empty when it does not.
 	Failure string `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
 	// When it is tried again. Unset unless it is paused.
-	PausedUntil   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=paused_until,json=pausedUntil,proto3" json:"paused_until,omitempty"`
+	PausedUntil *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=paused_until,json=pausedUntil,proto3" json:"paused_until,omitempty"`
+	// Why it last failed, even once. Empty after a purchase for which it worked, or after a day.
+	LastFailure   string `protobuf:"bytes,10,opt,name=last_failure,json=lastFailure,proto3" json:"last_failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1277,6 +1279,13 @@ func (x *SteeringStatus) GetPausedUntil() *timestamppb.Timestamp {
 		return x.PausedUntil
 	}
 	return nil
+}
+
+func (x *SteeringStatus) GetLastFailure() string {
+	if x != nil {
+		return x.LastFailure
+	}
+	return ""
 }
 
 // HeldBack is the groups that are held back for one cause.
@@ -2001,7 +2010,7 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a?\n" +
 	"\x11UnhelpedPodsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xcb\x03\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xee\x03\n" +
 	"\x0eSteeringStatus\x12\x1d\n" +
 	"\n" +
 	"held_nodes\x18\x01 \x01(\x05R\theldNodes\x12\x14\n" +
@@ -2012,7 +2021,9 @@ const file_plimsoll_decision_v1_plan_proto_rawDesc = "" +
 	"\x11last_planned_pods\x18\x06 \x01(\x03R\x0flastPlannedPods\x12/\n" +
 	"\x14last_pods_as_planned\x18\a \x01(\x03R\x11lastPodsAsPlanned\x12\x18\n" +
 	"\afailure\x18\b \x01(\tR\afailure\x12=\n" +
-	"\fpaused_until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vpausedUntil\x1a9\n" +
+	"\fpaused_until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vpausedUntil\x12!\n" +
+	"\flast_failure\x18\n" +
+	" \x01(\tR\vlastFailure\x1a9\n" +
 	"\vUnheldEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"N\n" +
