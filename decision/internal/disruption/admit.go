@@ -121,7 +121,11 @@ func (p *Planner) Admit(proposals []Proposal) Outcome {
 	p.admit(earnest)
 	p.rehearse(dry)
 	for rank, node := range p.state.Nodes {
-		if j := &p.judged[rank]; j.clock != nil && (!j.removed || node.Group.DryRun) {
+		j := &p.judged[rank]
+		if j.clock == nil && outlastsOutage(node) {
+			j.clock = node.Unneeded
+		}
+		if j.clock != nil && (!j.removed || node.Group.DryRun) {
 			p.outcome.Unneeded = append(p.outcome.Unneeded, *j.clock)
 		}
 	}

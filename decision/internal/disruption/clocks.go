@@ -2,9 +2,11 @@ package disruption
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/plimsoll-dev/plimsoll/decision/internal/clusterstate"
+	"github.com/plimsoll-dev/plimsoll/decision/internal/index"
 	"github.com/plimsoll-dev/plimsoll/internal/contract/reasons"
 )
 
@@ -56,6 +58,19 @@ func (p *Planner) runClock(c *candidate) reasons.Why {
 	p.state.WakeAt(clock.Since.Add(wait))
 	elapsed := max(p.state.Now.Sub(clock.Since), 0).Round(time.Second)
 	return reasons.Because(code, fmt.Sprintf("unneeded for %s of %s", elapsed, wait))
+}
+
+// outlastsOutage reports whether a node keeps its clock though its group cannot be listed. A cloud that
+// fails one listing in every ten minutes would otherwise keep all nodes for good.
+func outlastsOutage(node *clusterstate.Node) bool {
+	clock := node.Unneeded
+	if clock == nil || node.Group == nil || node.Group.Unavailable == "" || clock.Unready != (node.State == clusterstate.Unready) {
+		return false
+	}
+	// Nothing judges it meanwhile, so any new pod counts as use.
+	return !slices.ContainsFunc(node.Pods, func(pod *index.Pod) bool {
+		return !pod.Replicas.ComesWithNode() && max(pod.Created, pod.Started) > clock.Since.Unix()
+	})
 }
 
 // Cooldown says which delay holds back the group's removals, if any does.
