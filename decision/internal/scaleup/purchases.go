@@ -187,7 +187,7 @@ func (p *Packer) oddNodes(g *clusterstate.Group, pod *index.Pod) (count int) {
 }
 
 func standsEmpty(node *clusterstate.Node) bool {
-	return node.State == clusterstate.Ready && !node.Node.GetUnschedulable() && !node.Held() &&
+	return node.State == clusterstate.Ready && !node.Held() &&
 		!slices.ContainsFunc(node.Pods, func(pod *index.Pod) bool { return !pod.Replicas.ComesWithNode() })
 }
 

@@ -25,9 +25,12 @@ func (p *Packer) unhelped() (list []*pb.UnhelpedPod) {
 		list = demand.AppendUnhelped(list, eg.pods[eg.wanted:], waiting)
 	}
 	for _, pod := range slices.SortedFunc(slices.Values(p.ineffective), index.OldestFirst) {
-		node := p.purchases.records[pod.Replicas.Scheduling.Hash].GetFutileNode()
-		list = demand.AppendUnhelped(list, []*index.Pod{pod}, reasons.Because(reasons.DidNotHelp,
-			"node "+node+" was bought for it and stayed empty, so the scheduler must know of a rule that Plimsoll does not"))
+		name := p.purchases.records[pod.Replicas.Scheduling.Hash].GetFutileNode()
+		fate := "stayed empty, so the scheduler must know of a rule that Plimsoll does not"
+		if node := p.state.Node(name); node != nil && node.Node.GetUnschedulable() {
+			fate = "is cordoned"
+		}
+		list = demand.AppendUnhelped(list, []*index.Pod{pod}, reasons.Because(reasons.DidNotHelp, "node "+name+" was bought for it and "+fate))
 	}
 	return list
 }
