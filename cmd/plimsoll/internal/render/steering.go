@@ -20,7 +20,7 @@ func (p *Page) Steering(s *pb.SteeringStatus, now time.Time) {
 	if s.GetLastPlannedPods() > 0 {
 		steering.add("In the last purchase", landed(s.GetLastPodsAsPlanned(), s.GetLastPlannedPods()))
 	}
-	steering.add("Under way", counted(s.GetHolds(), "machine")+" to be held, and "+counted(s.GetHeldNodes(), "node")+" held now")
+	steering.add("Under way", "holds for "+counted(s.GetHolds(), "machine")+", with the taint on "+counted(s.GetHeldNodes(), "node")+" so far")
 	for _, why := range slices.Sorted(maps.Keys(s.GetUnheld())) {
 		steering.add("Not held", counted(s.GetUnheld()[why], "machine")+": "+why)
 	}

@@ -24,7 +24,7 @@ func TestSteering(t *testing.T) {
 		},
 		"under way": {
 			&pb.SteeringStatus{Holds: 3, HeldNodes: 1, Unheld: map[string]int32{"a cause": 2}},
-			[]string{"3 machines to be held, and 1 node held now", "Not held 2 machines: a cause"}, "fail",
+			[]string{"holds for 3 machines, with the taint on 1 node so far", "Not held 2 machines: a cause"}, "fail",
 		},
 		"failed once": {&pb.SteeringStatus{LastFailure: "a cause"}, []string{"Last failed a cause"}, "waves"},
 		"paused": {
