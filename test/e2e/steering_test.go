@@ -210,7 +210,8 @@ func TestAPodThatOptsOutKeepsItsRoom(t *testing.T) {
 	s.settle(s.allHeld, s.steered("small", 8))
 	holds := s.holds()
 	s.turnNodesReady()
-	s.settle(s.landed("small", 8, holds), s.running("shy", 1), s.steered("shy", 0), s.history.nodesEverAre(len(holds)),
+	untouched := s.podsAre("shy", 1, "without a toleration", func(pod corev1.Pod) bool { return steeredTo(pod) == "" })
+	s.settle(s.landed("small", 8, holds), s.running("shy", 1), untouched, s.history.nodesEverAre(len(holds)),
 		s.counted("plimsoll_agent_lifted_holds_total", len(holds), "reason=bound"), s.explains("100.0%: 8 of 8 pods"))
 }
 
