@@ -149,7 +149,7 @@ func (s *State) InFlight() (removals, drains int) {
 		for _, node := range s.Nodes {
 			if node.Group != nil && node.removal == nil && node.Taint(keys.ToBeDeletedTaint) != nil {
 				removals++
-				if slices.ContainsFunc(node.Pods, func(pod *index.Pod) bool { return !pod.Replicas.ComesWithNode() }) {
+				if node.InUse() {
 					drains++
 				}
 			}

@@ -78,7 +78,7 @@ func (s *State) awaitPromises() {
 			case node.State != Ready:
 			case expectsGPUs && node.LacksAccelerators() && !g.outdated(node, Fact{AllocatableFact, g.Accelerators.Resource}):
 				// One that is in use, with no GPU label and no sibling that shows any, may offer them through DRA.
-				broken := someShowGPUs || !node.inUse() || node.Node.GetLabels()[g.Provider.GetGpuLabel()] != ""
+				broken := someShowGPUs || !node.InUse() || node.Node.GetLabels()[g.Provider.GetGpuLabel()] != ""
 				if broken || !s.Reached(s.devicesDue(node)) {
 					s.startUntil(s.devicesDue(node), node, "it shows none of the GPUs that its group promises")
 					node.onlyLacksGPUs = true
@@ -97,7 +97,7 @@ func (s *State) awaitFacts(node *Node, wanted func() factSet) {
 	for _, f := range s.missingFacts(node) {
 		_, guessed := g.layers[f]
 		firm := !guessed && !strings.HasPrefix(f.Name, keys.Prefix) && (f.Kind == LabelFact || f.isDevice())
-		if firm && !node.inUse() || wanted().has(f) {
+		if firm && !node.InUse() || wanted().has(f) {
 			due, what := s.devicesDue(node), f.Name
 			if f.Kind == LabelFact {
 				due, what = s.labelsDue(node), "the label "+f.Name
@@ -127,7 +127,8 @@ func (s *State) missingFacts(node *Node) []Fact {
 	return slices.DeleteFunc(missing, func(f Fact) bool { return g.outdated(node, f) })
 }
 
-func (n *Node) inUse() bool {
+// InUse reports whether it has a pod that did not come with it.
+func (n *Node) InUse() bool {
 	return slices.ContainsFunc(n.Pods, func(pod *index.Pod) bool { return !pod.Replicas.ComesWithNode() })
 }
 

@@ -187,8 +187,7 @@ func (p *Packer) oddNodes(g *clusterstate.Group, pod *index.Pod) (count int) {
 }
 
 func standsEmpty(node *clusterstate.Node) bool {
-	return node.State == clusterstate.Ready && !node.Held() &&
-		!slices.ContainsFunc(node.Pods, func(pod *index.Pod) bool { return !pod.Replicas.ComesWithNode() })
+	return node.State == clusterstate.Ready && !node.Held() && !node.InUse()
 }
 
 func boughtFor(record *pb.Purchase, pod *index.Pod) bool {
